@@ -1,0 +1,47 @@
+"""Neural Instant Search: re-ranks music and podcast candidates after each keystroke."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nis_jax.errors import NisError
+
+if TYPE_CHECKING:
+    from nis_jax.features.inputs import Inputs
+    from nis_jax.model.config import ModelConfig
+    from nis_jax.model.model import Hit, Model, Ranking
+    from nis_jax.model.saved import load
+    from nis_jax.model.scorer import Scores, score
+
+__all__ = [
+    "Hit",
+    "Inputs",
+    "Model",
+    "ModelConfig",
+    "NisError",
+    "Ranking",
+    "Scores",
+    "load",
+    "score",
+]
+
+# Imported on first use, so that `nis --help` does not wait for JAX.
+_MODULES = {
+    "Hit": "model.model",
+    "Inputs": "features.inputs",
+    "Model": "model.model",
+    "ModelConfig": "model.config",
+    "Ranking": "model.model",
+    "Scores": "model.scorer",
+    "load": "model.saved",
+    "score": "model.scorer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'nis_jax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"nis_jax.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

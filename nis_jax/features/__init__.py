@@ -1,0 +1,1 @@
+"""Prefixes and items as the arrays that the scorer reads. NumPy only."""

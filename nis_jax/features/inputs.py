@@ -1,0 +1,49 @@
+"""What the scorer reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike, Bool, Float, Int
+
+MAX_PREFIX = 32  # Match marks keep one bit of a uint32 for each character of the prefix.
+MAX_TITLE = 64
+MAX_CREATOR = 31
+MAX_SEQUENCE = 1 + MAX_PREFIX + MAX_TITLE + MAX_CREATOR
+MAX_FIELD = 4096  # Longer text is refused. Up to this it is cut to the lengths above.
+MAX_CANDIDATES = 1024
+NO_ITEM = -1
+SHARED_ROW = 0
+"""The row of the item table for items that training saw rarely or never."""
+
+
+class Items(NamedTuple):
+    """A table of items. In training it is the whole catalog, and stays on the device."""
+
+    characters: Int[ArrayLike, "items text"]  # The title, then the creator, then padding.
+    word_start: Bool[ArrayLike, "items text"]
+    title_length: Int[ArrayLike, " items"]
+    creator_length: Int[ArrayLike, " items"]
+    type: Int[ArrayLike, " items"]
+    popularity: Float[ArrayLike, "items features"]
+
+
+class Inputs(NamedTuple):
+    """Prefixes and their candidates. For a single prefix the `lists` axis may be left out."""
+
+    prefix: Int[ArrayLike, "*lists characters"]
+    candidates: Int[ArrayLike, "*lists candidates"]  # Indices into `items`, or NO_ITEM.
+    item_row: Int[ArrayLike, "*lists candidates"]  # Rows of the ID embedding table.
+    items: Items
+
+
+def padded_size(size: int, smallest: int) -> int:
+    """The first of `smallest` times 1, 4, 16, ... that holds `size`."""
+    while smallest < size:
+        smallest *= 4
+    return smallest
+
+
+def pad_rows(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
+    padded = np.full((rows, *array.shape[1:]), value, array.dtype)
+    padded[: len(array)] = array
+    return padded

@@ -1,0 +1,123 @@
+"""Labelled candidate lists, stored flat."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+from jaxtyping import Bool, Int, Shaped, UInt64
+
+PAIR_FIELDS = ("item", "clicked", "label")
+COLUMN_TYPES: dict[str, type] = {
+    "prefix": object,
+    "session": np.uint64,
+    "user": np.uint64,
+    "time": np.int64,
+    "turn": np.int32,
+    "search": np.int32,
+    "intent": np.int8,
+    "missed": np.int32,
+    "length": np.int32,
+    "item": np.int32,
+    "clicked": np.bool_,
+    "label": np.bool_,
+}
+
+
+@dataclass(frozen=True)
+class Lists:
+    """A list is what was shown for one prefix. Its pairs lie together, in the order shown."""
+
+    prefix: Shaped[np.ndarray, " lists"]  # Python strings, as typed.
+    session: UInt64[np.ndarray, " lists"]  # A hash of the session's ID.
+    user: UInt64[np.ndarray, " lists"]  # A hash of the user's ID, or 0.
+    time: Int[np.ndarray, " lists"]  # Milliseconds since 1970, or 0.
+    turn: Int[np.ndarray, " lists"]  # Counts the lists of a session.
+    search: Int[np.ndarray, " lists"]  # Counts the searches of a session.
+    intent: Int[np.ndarray, " lists"]
+    missed: Int[np.ndarray, " lists"]  # Clicked items that are not among the candidates.
+    length: Int[np.ndarray, " lists"]
+
+    item: Int[np.ndarray, " pairs"]  # An index into the catalog.
+    clicked: Bool[np.ndarray, " pairs"]  # Clicked in this list.
+    label: Bool[np.ndarray, " pairs"]  # Relevant: clicked here, or later in the same search.
+
+    def __len__(self) -> int:
+        return len(self.length)
+
+    @cached_property
+    def start(self) -> Int[np.ndarray, " lists"]:
+        return np.cumsum(self.length, dtype=np.int64) - self.length
+
+    @cached_property
+    def owner(self) -> Int[np.ndarray, " pairs"]:
+        """The list that each pair is in."""
+        return np.repeat(np.arange(len(self)), self.length)
+
+    @cached_property
+    def position(self) -> Int[np.ndarray, " pairs"]:
+        """Each pair's place in its list, from 0."""
+        return np.arange(len(self.item)) - self.start[self.owner]
+
+    def count(self, pairs: Bool[np.ndarray, " pairs"]) -> Int[np.ndarray, " lists"]:
+        return np.bincount(self.owner[pairs], minlength=len(self))
+
+    def take(self, indices: Int[np.ndarray, " chosen"]) -> Self:
+        length = self.length[indices]
+        shift = self.start[indices] - (np.cumsum(length, dtype=np.int64) - length)
+        pairs = np.arange(length.sum(dtype=np.int64)) + np.repeat(shift, length)
+        columns = self.columns().items()
+        return type(self)(**{k: v[pairs if k in PAIR_FIELDS else indices] for k, v in columns})
+
+    def keep_pairs(self, keep: Bool[np.ndarray, " pairs"]) -> Self:
+        kept = {name: getattr(self, name)[keep] for name in PAIR_FIELDS}
+        return replace(self, length=self.count(keep).astype(np.int32), **kept)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in COLUMN_TYPES}
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(**{name: np.empty(0, kind) for name, kind in COLUMN_TYPES.items()})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        parts = [cls.empty(), *parts]
+        return cls(**{k: np.concatenate([getattr(p, k) for p in parts]) for k in COLUMN_TYPES})
+
+
+class Blocks(Protocol):
+    """Lists in blocks that can be read one at a time."""
+
+    @property
+    def sizes(self) -> Sequence[int]: ...
+
+    def block(self, index: int) -> Lists: ...
+
+
+def each_block(blocks: Blocks) -> Iterator[Lists]:
+    return map(blocks.block, range(len(blocks.sizes)))
+
+
+def read_range(blocks: Blocks, start: int, stop: int) -> Lists:
+    """Reads only the blocks that hold lists `start` to `stop`."""
+    parts, offset = [], 0
+    for index, size in enumerate(blocks.sizes):
+        wanted = np.arange(max(start - offset, 0), min(stop - offset, size))
+        if len(wanted):
+            parts.append(blocks.block(index).take(wanted))
+        offset += size
+    return Lists.concatenate(parts)
+
+
+def changes(*columns: np.ndarray) -> Bool[np.ndarray, " rows"]:
+    """True on the first row, and on each that differs from the one before in any column."""
+    changed = np.ones(len(columns[0]), bool)
+    changed[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+    return changed
+
+
+def latest(flags: Bool[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
+    """For each row, the index of the last flagged row at or before it."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), 0))

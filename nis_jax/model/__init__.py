@@ -1,0 +1,1 @@
+"""The network, the pure scorer and the saved model."""

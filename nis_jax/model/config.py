@@ -1,0 +1,50 @@
+"""The shape of the network. A config is hashable and holds no tables, so `jit` can take it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from nis_jax.errors import NisError
+
+
+class Bucket(NamedTuple):
+    """Room for `sequences` sequences of at most `width` tokens."""
+
+    sequences: int
+    width: int
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The defaults are the paper's model, at sizes that are ours."""
+
+    width: int = 64
+    layers: int = 2
+    heads: int = 4
+    mlp_width: int = 128
+    item_width: int = 16
+
+    item_embedding: bool = True
+    intent: bool = True
+
+    creator: bool = False
+    match_marks: bool = False
+    item_type: bool = False
+    popularity: bool = False
+
+    # How the function is computed. Training sets these for its devices; they are not saved.
+    dtype: str = "float32"
+    buckets: tuple[Bucket, ...] = ()
+    """Widest first. With none, every sequence is computed at full width."""
+
+    def __post_init__(self) -> None:
+        for name in ("width", "layers", "heads", "mlp_width", "item_width"):
+            if getattr(self, name) < 1:
+                raise NisError(f"{name} is {getattr(self, name)}; expected 1 or more.")
+        if self.width % self.heads or self.width % 2:
+            raise NisError(
+                f"width is {self.width}; expected an even multiple of heads ({self.heads})."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        """The fields that define the function."""
+        return {k: v for k, v in asdict(self).items() if k not in ("dtype", "buckets")}

@@ -1,0 +1,71 @@
+"""Scores many lists on this host's devices, for validation and evaluation."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from nis_jax import devices
+from nis_jax.features.inputs import NO_ITEM, Inputs, Items, pad_rows
+from nis_jax.features.lists import Lists
+from nis_jax.features.vocabulary import ItemTable
+from nis_jax.model.buckets import in_passes, with_buckets
+from nis_jax.model.config import ModelConfig
+from nis_jax.model.scorer import Params, Scores, jitted_score
+
+WIDEST_ROW = 32
+SAMPLE_ROWS = 4096
+
+
+class ListScorer:
+    """One compiled shape, fitted to the first lists that it is given.
+
+    Pairs are scored independently, so a list too long for one row of that shape takes several.
+    """
+
+    def __init__(self, config: ModelConfig, table: ItemTable, on_devices: Items) -> None:
+        self._config, self._table, self._on_devices = config, table, on_devices
+        self._rows_per_device = 4096 if devices.is_accelerated() else 128
+        self._row_width = 0
+        self._score = devices.on_local_devices(self._score_in_passes)
+
+    def __call__(
+        self, replicated_params: Params, lists: Lists
+    ) -> tuple[Float[np.ndarray, " pairs"], Float[np.ndarray, " lists"]]:
+        """Relevance logits and podcast logits."""
+        if not len(lists):
+            return np.zeros(0, np.float32), np.zeros(0, np.float32)
+        width = self._row_width = self._row_width or int(np.clip(lists.length.max(), 1, WIDEST_ROW))
+        rows = np.maximum(-(-lists.length // width), 1)
+        first_row = np.cumsum(rows) - rows
+        cells = first_row[lists.owner] * width + lists.position
+        candidates = np.full((rows.sum(), width), NO_ITEM, np.int32)
+        candidates[first_row, 0] = 0  # A list without candidates still gets its intent computed.
+        candidates.ravel()[cells] = lists.item
+        prefix = np.repeat(self._table.vocabulary.prefixes(lists.prefix.tolist()), rows, axis=0)
+        if not self._config.buckets:
+            sample = self._table.inputs(prefix[:SAMPLE_ROWS], candidates[:SAMPLE_ROWS])
+            self._config = with_buckets(self._config, sample, self._rows_per_device)
+
+        size, results = self._rows_per_device * jax.local_device_count(), []
+        for start in range(0, len(prefix), size):
+            inputs = self._table.inputs(
+                devices.shard(pad_rows(prefix[start : start + size], size)),
+                devices.shard(pad_rows(candidates[start : start + size], size, NO_ITEM)),
+            )
+            results.append(self._score(replicated_params, inputs._replace(items=self._on_devices)))
+        relevance, podcast = (
+            np.concatenate(part, axis=None) for part in zip(*results, strict=True)
+        )
+        return relevance[cells], podcast[first_row]
+
+    def _score_in_passes(self, params: Params, inputs: Inputs) -> Scores:
+        def add(total: Scores, part: Inputs, chosen: Array) -> Scores:
+            scores = jitted_score(params, part, config=self._config)
+            return Scores(
+                jnp.where(chosen[:, None], scores.relevance, total.relevance),
+                jnp.where(chosen, scores.podcast, total.podcast),
+            )
+
+        shape = jnp.shape(inputs.candidates)
+        return in_passes(add, Scores(jnp.zeros(shape), jnp.zeros(shape[0])), inputs, self._config)

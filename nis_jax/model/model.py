@@ -1,0 +1,149 @@
+"""A trained model with its look-ups: what `nis_jax.load` returns."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from nis_jax.catalog import Catalog, Item
+from nis_jax.errors import NisError
+from nis_jax.features.inputs import (
+    MAX_CANDIDATES,
+    MAX_FIELD,
+    NO_ITEM,
+    Inputs,
+    pad_rows,
+    padded_size,
+)
+from nis_jax.features.vocabulary import ItemTable, Vocabulary
+from nis_jax.model.config import ModelConfig
+from nis_jax.model.scorer import Params, jitted_score
+
+Candidate = str | Mapping[str, Any]
+"""An ID from the catalog, or an item's `item_id`, `title`, `creator`, `type` and `popularity`."""
+
+FEWEST_CANDIDATES = 16
+
+
+class Hit(NamedTuple):
+    item_id: str
+    score: float
+    """The probability that this is the item wanted."""
+    title: str
+    creator: str
+    type: str
+    position: int
+    """Where it was among the candidates, from 0."""
+
+
+class Ranking(NamedTuple):
+    hits: list[Hit]
+    """Best first."""
+    podcast_probability: float | None
+    """None from a model without the intent task."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    config: ModelConfig
+    params: Params = field(repr=False)
+    vocabulary: Vocabulary = field(repr=False)
+    catalog: Catalog = field(repr=False)
+
+    def rank(self, prefix: str, candidates: Sequence[Candidate]) -> Ranking:
+        items = self._items(candidates)
+        scores = jitted_score(self.params, self._encode_one(prefix, items), config=self.config)
+        relevance, podcast = jax.device_get(scores)
+        relevance = relevance[: len(items)]
+        probabilities = _sigmoid(relevance).tolist()
+        hits = [
+            Hit(
+                items[i].item_id,
+                probabilities[i],
+                items[i].title,
+                items[i].creator,
+                items[i].type,
+                i,
+            )
+            for i in np.argsort(-relevance, kind="stable").tolist()
+        ]
+        return Ranking(hits, float(_sigmoid(podcast)) if self.config.intent else None)
+
+    def encode(self, prefix: str, candidates: Sequence[Candidate]) -> Inputs:
+        """Inputs for `nis_jax.score`, padded to 16, 64, 256 or 1,024 candidates."""
+        return self._encode_one(prefix, self._items(candidates))
+
+    def encode_batch(
+        self, prefixes: Sequence[str], candidates: Sequence[Sequence[Candidate]]
+    ) -> Inputs:
+        """As `encode`, with a first axis for the prefixes that is padded to 1, 4, 16, 64, ..."""
+        if isinstance(prefixes, str) or len(prefixes) != len(candidates):
+            raise NisError(
+                "encode_batch takes a list of prefixes, and a list of candidates for each."
+            )
+        return self._encode(prefixes, [self._items(each) for each in candidates])
+
+    def _encode_one(self, prefix: str, items: list[Item]) -> Inputs:
+        inputs = self._encode([prefix], [items])
+        return Inputs(*(np.asarray(array)[0] for array in inputs[:-1]), inputs.items)
+
+    def _encode(self, prefixes: Sequence[str], lists: list[list[Item]]) -> Inputs:
+        for prefix in prefixes:
+            _check_text("The prefix", prefix)
+        rows = padded_size(len(lists), 1)
+        lengths = pad_rows(np.array(list(map(len, lists)), int), rows)
+        is_real = np.arange(padded_size(lengths.max(), FEWEST_CANDIDATES)) < lengths[:, None]
+        candidates = np.where(is_real, is_real.cumsum().reshape(rows, -1) - 1, NO_ITEM)
+        items = [item for each in lists for item in each] or [Item("", "")]
+        table = ItemTable.of(Catalog.of(items), self.vocabulary)
+        prefix_ids = pad_rows(self.vocabulary.prefixes(prefixes), rows)
+        inputs = table.inputs(prefix_ids, candidates.astype(np.int32))
+        return inputs._replace(items=jax.tree.map(lambda x: pad_rows(x, is_real.size), table.items))
+
+    def _items(self, candidates: Sequence[Candidate]) -> list[Item]:
+        if isinstance(candidates, str | Mapping):
+            raise NisError("Expected a list of candidates, not a single one.")
+        if len(candidates) > MAX_CANDIDATES:
+            raise NisError(f"{len(candidates):,} candidates; the limit is {MAX_CANDIDATES:,}.")
+        return [self._item(candidate) for candidate in candidates]
+
+    def _item(self, candidate: Candidate) -> Item:
+        if isinstance(candidate, str):
+            if candidate in self.catalog.index:
+                return self.catalog[self.catalog.index[candidate]]
+            candidate = {"item_id": candidate}
+        if not isinstance(candidate, Mapping):
+            raise NisError(f"A candidate is {candidate!r:.60}; expected an ID or a dict of fields.")
+        given = {k: candidate[k] for k in Item._fields[:-1] if candidate.get(k) is not None}
+        for name in given.keys() - {"popularity"}:
+            _check_text(f"A candidate's {name}", given[name])
+        popularity = given.get("popularity", 0)
+        if not isinstance(popularity, numbers.Real) or popularity < 0 or math.isinf(popularity):
+            raise NisError(f"A popularity is {popularity!r:.60}; expected a number from 0 up.")
+
+        item_id = given.get("item_id", given.get("title"))
+        if item_id in self.catalog.index:
+            item = self.catalog[self.catalog.index[item_id]]._replace(**given)
+        elif "title" in given:
+            item = Item(item_id, "")._replace(**given)
+        else:
+            raise NisError(
+                f"The item {item_id!r:.80} is not in the model's catalog. Pass "
+                '{"item_id": ..., "title": ...} for it, or load the model with a newer catalog.'
+            )
+        return item._replace(type=item.type.strip().lower())
+
+
+def _check_text(what: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise NisError(f"{what} is {value!r:.60}; expected text.")
+    if len(value) > MAX_FIELD:
+        raise NisError(f"{what} has {len(value):,} characters; the limit is {MAX_FIELD:,}.")
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))

@@ -1,0 +1,114 @@
+"""The whole network, as a pure function of parameters and arrays."""
+
+import functools
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from nis_jax.catalog import Catalog, Item
+from nis_jax.features.inputs import MAX_SEQUENCE, NO_ITEM, Inputs
+from nis_jax.features.vocabulary import TYPE_IDS, Vocabulary
+from nis_jax.model.config import Bucket, ModelConfig
+from nis_jax.model.encoder import Encoder
+from nis_jax.model.tokens import sequence_items, sequence_lengths, tokenize
+
+Params = dict[str, Any]
+"""`network`, the Flax parameters, and `item_table`, which training updates by row."""
+
+PADDING_SCORE = -1e9
+
+
+class Scores(NamedTuple):
+    """Logits: `jax.nn.sigmoid` makes probabilities of them."""
+
+    relevance: Float[Array, "*lists candidates"]  # PADDING_SCORE where there is no candidate.
+    podcast: Float[Array, "*lists"]  # 0 from a model without the intent task.
+
+
+class Network(nn.Module):
+    config: ModelConfig
+
+    @nn.compact
+    def __call__(
+        self, inputs: Inputs, item_vectors: Float[Array, "lists candidates item_width"]
+    ) -> Scores:
+        config, items = self.config, inputs.items
+        encoded = self._encode(inputs)
+
+        features = [encoded[:, 1:]]
+        if config.item_embedding:
+            features.append(item_vectors)
+        if config.item_type:
+            features.append(jax.nn.one_hot(items.type[inputs.candidates], 1 + len(TYPE_IDS)))
+        if config.popularity:
+            features.append(items.popularity[inputs.candidates])
+        hidden = nn.Dense(config.mlp_width, dtype=config.dtype, name="ranking_hidden")
+        # Logits stay in float32: bfloat16 has too few values to keep candidates apart. The bias
+        # starts near the odds that one candidate of a typical list is relevant.
+        output = nn.Dense(1, bias_init=nn.initializers.constant(-3.0), name="ranking_output")
+        relevance = output(nn.relu(hidden(jnp.concatenate(features, axis=-1))))[..., 0]
+
+        podcast = jnp.zeros(len(encoded))
+        if config.intent:
+            podcast = nn.Dense(1, name="intent_output")(encoded[:, 0])[..., 0]
+        return Scores(jnp.where(inputs.candidates != NO_ITEM, relevance, PADDING_SCORE), podcast)
+
+    @nn.nowrap
+    def _encode(self, inputs: Inputs) -> Float[Array, "lists 1+candidates width"]:
+        config, item = self.config, sequence_items(inputs)
+        if config.buckets:
+            buckets = config.buckets
+            order = jnp.argsort(-sequence_lengths(inputs, config).ravel())
+        else:
+            buckets, order = (Bucket(item.size, MAX_SEQUENCE),), jnp.arange(item.size)
+        ends = np.cumsum([bucket.sequences for bucket in buckets])
+        tokens = [
+            tokenize(
+                inputs.prefix[part // item.shape[1]],
+                item.ravel()[part],
+                inputs.items,
+                bucket.width,
+                config,
+            )
+            for bucket, part in zip(buckets, jnp.split(order, ends), strict=False)
+        ]
+        encoded = Encoder(config, name="encoder")(tokens)
+        in_place = jnp.zeros((item.size, config.width))
+        in_place = in_place.at[order[: ends[-1]]].set(encoded, unique_indices=True)
+        return in_place.reshape(*item.shape, config.width)
+
+
+def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
+    """Relevance of each candidate to its prefix, and each prefix's intent.
+
+    Pure, so it works under `jit` (with `config` static), `vmap` and `grad`. A candidate's score
+    depends only on that candidate and the prefix; the intent depends only on the prefix.
+    """
+    inputs = jax.tree.map(jnp.asarray, inputs)
+    *lists, candidates = inputs.candidates.shape
+    inputs = inputs._replace(
+        prefix=inputs.prefix.reshape(-1, inputs.prefix.shape[-1]),
+        candidates=inputs.candidates.reshape(-1, candidates),
+    )
+    item_vectors = jnp.asarray(params["item_table"])[inputs.item_row.reshape(-1, candidates)]
+    scores: Any = Network(config).apply({"params": params["network"]}, inputs, item_vectors)
+    return Scores(scores.relevance.reshape(*lists, candidates), scores.podcast.reshape(lists))
+
+
+jitted_score = jax.jit(score, static_argnames="config")
+
+
+@functools.partial(jax.jit, static_argnames=("config", "item_rows"))
+def init_params(key: Array, config: ModelConfig, item_rows: int) -> Params:
+    """The item table starts at zero, so an ID says nothing until there is evidence about it."""
+    blank, first = Vocabulary("", [], []), np.zeros((1, 1), np.int32)
+    inputs = Inputs(blank.prefixes([""]), first, first, blank.items(Catalog.of([Item("", "")])))
+    vectors = jnp.zeros((1, 1, config.item_width))
+    return {
+        "network": Network(config).init(key, jax.tree.map(jnp.asarray, inputs), vectors)["params"],
+        "item_table": jnp.zeros((item_rows, config.item_width)),
+    }
