@@ -1,0 +1,100 @@
+"""Loads log files into one checked table, `rows`: a row for each candidate shown."""
+
+from collections.abc import Sequence
+
+from etils import epath
+
+from nis_jax.catalog import INTENT_OF_TYPE, UNKNOWN_INTENT
+from nis_jax.errors import NisError
+from nis_jax.logs import ubi
+from nis_jax.logs.columns import LOG
+from nis_jax.logs.database import Database
+from nis_jax.logs.files import open_table
+from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.table import EXPECTED_TIME, Check, Table, is_null, milliseconds, not_too_long
+from nis_jax.logs.tally import Tally
+
+ORDERING = ("rank", "timestamp", "request_id", "search_id")
+"""Columns that change how lists are built, so every row must have them or none."""
+
+_CLICK = """CASE
+    WHEN click = '0' THEN false WHEN click = '1' THEN true
+    WHEN lower(click) IN ('false', 'no', 'f', 'n') OR try_cast(click AS DOUBLE) = 0 THEN false
+    WHEN lower(click) IN ('true', 'yes', 't', 'y') OR try_cast(click AS DOUBLE) = 1 THEN true END"""
+_RANK = "try_cast(rank AS DOUBLE)"
+_INTENT = "CASE lower(intent) {} END".format(
+    " ".join(f"WHEN '{kind}' THEN {intent}" for kind, intent in INTENT_OF_TYPE.items())
+)
+_PARSED = f"""*, {_CLICK} AS _click, {_INTENT} AS _intent, {milliseconds("timestamp")} AS _time,
+    CASE WHEN {_RANK} >= 0 AND {_RANK} = floor({_RANK}) THEN try_cast({_RANK} AS INT) END AS _rank
+"""
+_VALUES = f"""
+    md5_number_lower(session_id), coalesce(prefix, ''), coalesce(item_id, title),
+    item_id IS NULL, title, coalesce(_click, false), _rank, coalesce(_intent, {UNKNOWN_INTENT}),
+    _time, request_id, md5_number_lower(search_id), coalesce(md5_number_lower(user_id), 0)
+"""
+# A row that names no item stands for a keystroke with no results.
+_SHOWN = "coalesce(item_id, title) IS NOT NULL"
+_CHECKS = [
+    *not_too_long("session_id", "prefix", "item_id", "title", "request_id"),
+    Check("session_id", "session_id IS NULL", "an ID on every row"),
+    Check("click", f"_click IS NULL AND {_SHOWN}", "0 or 1, true or false, yes or no"),
+    Check("rank", f"_rank IS NULL AND NOT {is_null('rank')}", "a whole number from 0 up"),
+    Check("intent", f"_intent IS NULL AND NOT {is_null('intent')}", "music, podcast or nothing"),
+    Check("timestamp", f"_time IS NULL AND NOT {is_null('timestamp')}", EXPECTED_TIME),
+]
+_STORED_AS = {"rank": "rank", "timestamp": "time", "request_id": "request", "search_id": "search"}
+
+
+def load_rows(
+    database: Database, files: Sequence[epath.Path], options: ReadOptions, tally: Tally
+) -> set[str]:
+    """Returns the `ORDERING` columns that the logs have."""
+    database.run("""
+        CREATE TABLE rows (
+            session UBIGINT, prefix TEXT, item TEXT, by_title BOOL, title TEXT, click BOOL,
+            rank INT, intent TINYINT, time BIGINT, request TEXT, search UBIGINT, user UBIGINT,
+            file INT, record BIGINT
+        )
+    """)
+    export = ubi.Export(database, tally)
+    for number, file in enumerate(files):
+        with open_table(database, file, LOG, options) as table:
+            if not export.add(table):
+                _insert(database, table, number, options)
+    if joined := export.joined():
+        _insert(database, joined, len(files), ReadOptions())
+
+    tally.read["log files"] = len(files)
+    tally.read["log rows"] = database.value("SELECT count() FROM rows")
+    if not tally.read["log rows"]:
+        raise NisError(f"{files[0]} has no rows. Expected one for each candidate shown.")
+    return {name for name in ORDERING if _has_column(database, name, files, options)}
+
+
+def _insert(database: Database, table: Table, number: int, options: ReadOptions) -> None:
+    rows, _ = table.select(LOG, options.columns)
+    values = f"{_VALUES}, {number}, __record"
+    table.insert(database, "rows", values, f"(SELECT {_PARSED} FROM {rows})", _CHECKS)
+
+
+def _has_column(
+    database: Database, name: str, files: Sequence[epath.Path], options: ReadOptions
+) -> bool:
+    column = _STORED_AS[name]
+    if not database.value(f"SELECT count({column}) FROM rows"):
+        return False
+    gaps = database.run(
+        f"SELECT file, record FROM rows WHERE {column} IS NULL AND item IS NOT NULL "
+        "ORDER BY ALL LIMIT 1"
+    ).fetchall()
+    for number, record in gaps:
+        place = "The UBI export"
+        if number < len(files):
+            with open_table(database, files[number], LOG, options) as table:
+                place = f"{table.name}, {table.place(record)}"
+        raise NisError(
+            f"{place}: {name} is missing, and other rows have one. "
+            "Fill it in everywhere, or leave the column out."
+        )
+    return True

@@ -1,0 +1,102 @@
+"""A week of sessions, written as a log."""
+
+import random
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from etils import epath
+
+from nis_jax import storage
+from nis_jax.catalog import Catalog
+from nis_jax.errors import NisError
+from nis_jax.logs.database import literal, open_database
+from nis_jax.monitor import Monitor
+from nis_jax.retrieval.plain import PlainSearch
+from nis_jax.simulation.typist import look_for
+from nis_jax.simulation.world import DAYS, World, demand
+
+WEEK_STARTS_MS = 1_704_067_200_000  # Monday 1 January 2024.
+DAY_MS = 86_400_000
+SEARCHES_AGAIN = 0.15
+SESSIONS_PER_USER = 3
+SESSIONS_AT_ONCE = 2000
+
+_KEYSTROKES = pa.schema(
+    {
+        **dict.fromkeys(("session_id", "user_id", "search_id", "request_id"), pa.string()),
+        "timestamp": pa.timestamp("ms"),
+        "prefix": pa.string(),
+        "shown": pa.list_(pa.string()),
+        "clicked": pa.int32(),
+        "action": pa.string(),
+    }
+)
+_ROWS = """
+    SELECT * EXCLUDE (shown, clicked, action), (rank - 1 IS NOT DISTINCT FROM clicked)::TINYINT
+        AS click, CASE WHEN rank - 1 = clicked THEN action END AS action
+    FROM (
+        SELECT *, generate_subscripts(shown, 1)::INT AS rank, unnest(shown) AS item_id
+        FROM keystrokes
+    )
+"""
+_FORMATS = {
+    ".parquet": "FORMAT parquet, COMPRESSION zstd",
+    ".csv": "FORMAT csv",
+    ".tsv": "FORMAT csv, DELIMITER '\t'",
+    ".jsonl": "FORMAT json",
+}
+
+
+def simulate(
+    catalog: Catalog,
+    out: epath.PathLike,
+    *,
+    sessions: int,
+    seed: int = 0,
+    world: World | None = None,
+    monitor: Monitor | None = None,
+) -> int:
+    """Writes a log in the format that the name's ending gives. Returns its number of rows."""
+    out = epath.Path(out)
+    ending = Path(out.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
+    if ending not in _FORMATS:
+        raise NisError(f"{out}: expected a name that ends in {', '.join(_FORMATS)}.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with open_database() as database:
+        for table in keystrokes(catalog, sessions, seed, world or World(), monitor or Monitor()):
+            database.connection.register("part", table)
+            database.run("CREATE TABLE IF NOT EXISTS keystrokes AS FROM part LIMIT 0")
+            database.run("INSERT INTO keystrokes FROM part")
+        local = database.folder / out.name.lower()
+        rows: int = database.value(f"COPY ({_ROWS}) TO {literal(local)} ({_FORMATS[ending]})")
+        storage.copy(local, out)
+    return rows
+
+
+def keystrokes(
+    catalog: Catalog, sessions: int, seed: int, world: World, monitor: Monitor
+) -> Iterator[pa.Table]:
+    """Tables with a row for each keystroke, in order of the sessions' start."""
+    rng, search = random.Random(seed), PlainSearch(catalog).search
+    cumulative = demand(catalog, world).cumsum(axis=1)
+    starts = sorted(rng.randrange(DAYS * DAY_MS) for _ in range(sessions))
+    for first in range(0, sessions, SESSIONS_AT_ONCE):
+        rows = []
+        part = starts[first : first + SESSIONS_AT_ONCE]
+        for number, start in enumerate(part, start=first):
+            session, user = f"s{seed}-{number}", rng.randrange(1 + sessions // SESSIONS_PER_USER)
+            time, searches, requests = WEEK_STARTS_MS + start, 0, 0
+            while searches == 0 or rng.random() < SEARCHES_AGAIN:
+                searches += 1
+                wanted = int(np.searchsorted(cumulative[start // DAY_MS, :-1], rng.random()))
+                for key in look_for(wanted, catalog[wanted], search, world.typo_rate, rng):
+                    time, requests = time + rng.randrange(120, 500), requests + 1
+                    ids = (session, f"u{user}", f"{session}-{searches}", f"{session}-r{requests}")
+                    shown = [catalog.item_id[index] for index in key.shown]
+                    rows.append((*ids, time, key.prefix, shown, key.clicked, key.action))
+                time += rng.randrange(5_000, 120_000)
+        columns = list(zip(*rows, strict=True)) or [()] * len(_KEYSTROKES)
+        yield pa.table(columns, schema=_KEYSTROKES)
+        monitor.count("Simulating sessions", first + len(part), sessions)
