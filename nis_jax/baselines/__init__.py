@@ -1,0 +1,1 @@
+"""The rankers that NIS is compared with."""

@@ -1,0 +1,47 @@
+"""PMIP: prefix match, then item popularity."""
+
+import functools
+
+import numpy as np
+
+from nis_jax import text
+from nis_jax.baselines.ranker import Prediction
+from nis_jax.catalog import Catalog
+from nis_jax.dataset.dataset import Dataset
+from nis_jax.features.lists import Lists
+
+
+class Pmip:
+    """The prefix may match at the title's start, at a later word, or in the creator, in that order
+    of merit. Among equal matches training clicks decide, and then catalog popularity."""
+
+    def __init__(self, training: Dataset, catalog: Catalog) -> None:
+        clicks = dict(
+            zip(training.catalog.item_id, training.statistics.clicks.tolist(), strict=True)
+        )
+        keys = [
+            (clicks.get(item_id, 0), popularity or 0)
+            for item_id, popularity in zip(catalog.item_id, catalog.popularity, strict=True)
+        ]
+        self._popularity = np.unique(keys, axis=0, return_inverse=True)[1] / len(catalog)
+        self._catalog = catalog
+        self._names = functools.cache(self._names_of)
+
+    def __call__(self, lists: Lists) -> Prediction:
+        typed = [_spaced(prefix) for prefix in lists.prefix]
+        pairs = zip(lists.owner.tolist(), lists.item.tolist(), strict=True)
+        tiers = [_tier(typed[owner], *self._names(item)) for owner, item in pairs]
+        return Prediction(np.array(tiers) + self._popularity[lists.item])
+
+    def _names_of(self, item: int) -> tuple[str, str]:
+        return _spaced(self._catalog.title[item] + " "), _spaced(self._catalog.creator[item] + " ")
+
+
+def _tier(typed: str, title: str, creator: str) -> int:
+    return title.startswith(typed) + (typed in title) + (typed in creator[:-1] + title)
+
+
+def _spaced(name: str) -> str:
+    """With a space before each word, so that `in` finds a prefix of any word."""
+    folded = text.fold(name)
+    return " " + " ".join(text.words(folded) or folded.split()) + " " * folded.endswith(" ")

@@ -1,0 +1,1 @@
+"""Arguments and printing. Commands import what they need when they run, so `--help` is quick."""

@@ -1,0 +1,67 @@
+"""`nis prepare` and `nis simulate`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nis_jax.cli import options
+from nis_jax.errors import NisError
+
+_WORLD = "The simulated world (defaults in docs/simulator.md)"
+
+
+def prepare(
+    logs: Annotated[list[str], Argument(help="Log files, folders or globs.")],
+    out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
+    catalog: options.CatalogFile = None,
+    overwrite: options.Overwrite = False,
+    column: options.Columns = None,
+    encoding: options.Encoding = "utf-8",
+    raw_clicks: options.RawClicks = False,
+) -> None:
+    """Turn click logs into a dataset, to train on more than once."""
+    from etils import epath
+
+    from nis_jax.cli.console import ConsoleMonitor
+    from nis_jax.dataset.source import Source
+
+    source = Source(logs, catalog, options.read_options(column, encoding, raw_clicks))
+    with ConsoleMonitor() as monitor:
+        source.prepare_into(epath.Path(out), overwrite, monitor)
+        monitor.notice(f"Wrote {out}")
+
+
+def simulate(
+    out: Annotated[str, Option(metavar="FILE", help="Ends in .parquet, .csv, .tsv or .jsonl.")],
+    catalog: Annotated[
+        str | None, Option(metavar="FILE", help="Default: the built-in catalog.")
+    ] = None,
+    sessions: Annotated[int, Option(min=1)] = 20_000,
+    seed: Annotated[int, Option(min=0, help="Picks the typists.")] = 0,
+    overwrite: options.Overwrite = False,
+    world_seed: Annotated[int, Option(min=0, help="Picks the demand.", rich_help_panel=_WORLD)] = 0,
+    skew: Annotated[float | None, Option(rich_help_panel=_WORLD)] = None,
+    drift: Annotated[float | None, Option(rich_help_panel=_WORLD)] = None,
+    typo_rate: Annotated[float | None, Option(rich_help_panel=_WORLD)] = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Write a week of simulated keystroke logs over a catalog."""
+    from etils import epath
+
+    from nis_jax.catalog import built_in_catalog
+    from nis_jax.cli.console import ConsoleMonitor
+    from nis_jax.logs.items import read_catalog
+    from nis_jax.simulation import sessions as simulation
+    from nis_jax.simulation.world import World
+
+    if epath.Path(out).exists() and not overwrite:
+        raise NisError(f"{out} exists. Pass --overwrite to replace it.")
+    given = {"skew": skew, "drift": drift, "typo_rate": typo_rate}
+    world = World(world_seed, **{name: value for name, value in given.items() if value is not None})
+    items = read_catalog(catalog or built_in_catalog(), options.read_options(column, encoding))
+    with ConsoleMonitor() as monitor:
+        rows = simulation.simulate(
+            items, out, sessions=sessions, seed=seed, world=world, monitor=monitor
+        )
+        monitor.notice(f"Wrote {rows:,} simulated rows to {out}")

@@ -1,0 +1,39 @@
+"""The `nis` command."""
+
+import signal
+import sys
+from collections.abc import Callable
+
+import typer
+
+from nis_jax.cli import data, evaluate, train
+from nis_jax.errors import NisError, describe
+
+COMMANDS: list[Callable[..., None]] = [train.train, evaluate.evaluate, data.prepare, data.simulate]
+
+
+def build_app(*commands: Callable[..., None]) -> typer.Typer:
+    app = typer.Typer(
+        help="Neural Instant Search: re-rank music and podcasts after each keystroke.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for command in commands or COMMANDS:
+        app.command(no_args_is_help=command.__name__ != "demo")(command)
+    return app
+
+
+def main(*commands: Callable[..., None]) -> None:
+    """Given one command, runs it as the whole program."""
+    # Unwinding, where the default would not, removes scratch files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        build_app(*commands)()
+    except (NisError, OSError) as error:
+        from nis_jax.cli.console import printable
+
+        code = getattr(error, "exit_code", 1)
+        print(printable("Error: " * (code == 1) + describe(error)), file=sys.stderr)
+        sys.exit(code)

@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nis_jax.errors import NisError
+from nis_jax.monitor import Monitor
+
+if TYPE_CHECKING:
+    from nis_jax.logs.options import ReadOptions
+
+_LOGS, _HOSTS = "Reading logs", "Several hosts (found without these on Cloud TPU and Slurm)"
+
+CatalogFile = Annotated[
+    str | None,
+    Option(metavar="FILE", help="item_id and title; optionally type, creator, popularity."),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command made before.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="OURS=YOURS", help="Name a column, as in prefix=typed.", rich_help_panel=_LOGS),
+]
+Encoding = Annotated[str, Option(help="Of all the text files given.", rich_help_panel=_LOGS)]
+RawClicks = Annotated[
+    bool,
+    Option(
+        "--raw-clicks",
+        help="Keep each click where it fell; do not label earlier prefixes.",
+        rich_help_panel=_LOGS,
+    ),
+]
+Coordinator = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Host 0's address.", rich_help_panel=_HOSTS)
+]
+Hosts = Annotated[int | None, Option(min=1, help="How many hosts.", rich_help_panel=_HOSTS)]
+HostIndex = Annotated[int | None, Option(min=0, help="This host, from 0.", rich_help_panel=_HOSTS)]
+HostTimeout = Annotated[
+    int, Option(min=5, help="Seconds of silence that mean a host is dead.", rich_help_panel=_HOSTS)
+]
+
+
+def pairs(option: str, shape: str, values: list[str] | None) -> dict[str, str]:
+    for value in values or []:
+        if not all(value.partition("=")):
+            raise NisError(f'{option} is "{value}"; expected {shape}.')
+    return dict(value.split("=", 1) for value in values or [])
+
+
+def read_options(
+    column: list[str] | None, encoding: str, raw_clicks: bool = False
+) -> "ReadOptions":
+    from nis_jax.logs.options import ReadOptions
+
+    columns = pairs("--column", "OURS=YOURS, as in prefix=typed", column)
+    return ReadOptions(columns, encoding, carry_clicks=not raw_clicks)
+
+
+@contextmanager
+def on_hosts(
+    coordinator: str | None = None,
+    count: int | None = None,
+    index: int | None = None,
+    timeout: int = 60,
+) -> Iterator[Monitor]:
+    """Sets JAX up. Only the first host's monitor prints."""
+    from nis_jax import devices
+    from nis_jax.cli.console import ConsoleMonitor
+    from nis_jax.training import hosts
+
+    devices.configure_process()
+    with (
+        hosts.joined(hosts.Cluster(coordinator, count, index, timeout)),
+        ConsoleMonitor() as monitor,
+    ):
+        yield monitor if hosts.is_leader() else Monitor()

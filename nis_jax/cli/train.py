@@ -1,0 +1,60 @@
+"""`nis train`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nis_jax.cli import options
+
+
+class Preset(StrEnum):
+    default = "default"
+    paper = "paper"
+    large = "large"
+
+
+def train(
+    out: Annotated[str, Option(metavar="RUN", help="The run's folder. An unfinished run resumes.")],
+    data: Annotated[
+        list[str] | None,
+        Argument(metavar="[LOGS...|DATASET]", help="Without any, it trains on simulated typing."),
+    ] = None,
+    catalog: options.CatalogFile = None,
+    preset: Annotated[Preset, Option(help="Which model.")] = Preset.default,
+    config: Annotated[
+        str | None, Option(metavar="FILE.toml", help="Changes to the preset.")
+    ] = None,
+    steps: Annotated[int | None, Option(min=1, help="Default: chosen from the data.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Default: 0.")] = None,
+    checkpoint_seconds: Annotated[
+        float, Option(min=0, help="Save this often, and at each validation.")
+    ] = 120,
+    overwrite: options.Overwrite = False,
+    column: options.Columns = None,
+    encoding: options.Encoding = "utf-8",
+    raw_clicks: options.RawClicks = False,
+    coordinator: options.Coordinator = None,
+    hosts: options.Hosts = None,
+    host_index: options.HostIndex = None,
+    host_timeout: options.HostTimeout = 60,
+) -> None:
+    """Train a re-ranker on click logs."""
+    from nis_jax.dataset.source import Source
+    from nis_jax.training import run
+    from nis_jax.training.config import PRESETS
+
+    settings = PRESETS[preset].updated_from(config) if config else PRESETS[preset]
+    given = {"steps": steps, "seed": seed}
+    settings = settings.updated({"training": {k: v for k, v in given.items() if v is not None}})
+    source = Source(data or [], catalog, options.read_options(column, encoding, raw_clicks))
+    with options.on_hosts(coordinator, hosts, host_index, host_timeout) as monitor:
+        run.require_accelerator()
+        run.train(
+            source,
+            out,
+            settings,
+            monitor,
+            overwrite=overwrite,
+            checkpoint_seconds=checkpoint_seconds,
+        )

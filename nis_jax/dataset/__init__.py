@@ -1,0 +1,1 @@
+"""From lists to a TFDS dataset, and from that to device batches."""

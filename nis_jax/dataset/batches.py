@@ -1,0 +1,116 @@
+"""Training batches as plain arrays, made ahead of the device on another thread."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike, Bool, Float, Int
+
+from nis_jax import hashing
+from nis_jax.catalog import UNKNOWN_INTENT
+from nis_jax.dataset.schedule import Reader, Schedule
+from nis_jax.features.inputs import NO_ITEM, SHARED_ROW
+from nis_jax.features.lists import Blocks, Lists
+from nis_jax.features.vocabulary import ItemTable
+
+LISTS_AT_ONCE = 2**14
+
+
+class Batch(NamedTuple):
+    """Whole lists. Candidates are indices: their text is already on the device."""
+
+    prefix: Int[ArrayLike, "*lists characters"]
+    candidates: Int[ArrayLike, "*lists candidates"]
+    item_row: Int[ArrayLike, "*lists candidates"]
+    label: Bool[ArrayLike, "*lists candidates"]
+    pair_weight: Float[ArrayLike, "*lists candidates"]
+    intent: Int[ArrayLike, "*lists"]
+    weight: Float[ArrayLike, "*lists"]  # 0 for a slot that holds no list.
+
+
+@dataclass(frozen=True)
+class Batcher:
+    table: ItemTable
+    candidates: int
+    item_dropout: float = 0.0
+    seed: int = 0
+
+    def batch(self, lists: Lists, epoch: int, cells: Int[np.ndarray, " lists"], size: int) -> Batch:
+        """`size` slots, with each list in its cell. Randomness is keyed by the list."""
+        key = (hashing.uniform(self.seed, epoch, lists.session, lists.turn) * 2**53).astype(
+            np.int64
+        )
+        lists, pair_weight = self._sample(lists, key)
+        dropped = hashing.uniform(key[lists.owner], lists.item, 1) < self.item_dropout
+        flat = cells[lists.owner] * self.candidates + lists.position
+
+        def by_list(values: np.ndarray, blank: int) -> np.ndarray:
+            array = np.full((size, *values.shape[1:]), blank, values.dtype)
+            array[cells] = values
+            return array
+
+        def by_pair(values: np.ndarray, blank: int) -> np.ndarray:
+            array = np.full(size * self.candidates, blank, values.dtype)
+            array[flat] = values
+            return array.reshape(size, self.candidates)
+
+        return Batch(
+            prefix=by_list(self.table.vocabulary.prefixes(lists.prefix.tolist()), 0),
+            candidates=by_pair(lists.item, NO_ITEM),
+            item_row=by_pair(
+                np.where(dropped, SHARED_ROW, self.table.rows[lists.item]), SHARED_ROW
+            ),
+            label=by_pair(lists.label, 0),
+            pair_weight=by_pair(pair_weight, 0),
+            intent=by_list(lists.intent, UNKNOWN_INTENT),
+            weight=by_list((lists.length > 0).astype(np.float32), 0),
+        )
+
+    def _sample(
+        self, lists: Lists, key: Int[np.ndarray, " lists"]
+    ) -> tuple[Lists, Float[np.ndarray, " pairs"]]:
+        """Cuts long lists down. Each kept pair is weighted by the pairs of its label that it
+        stands for, so the expected loss, and with it the scores' calibration, is unchanged."""
+        if (lists.length <= self.candidates).all():
+            return lists, np.ones(len(lists.item), np.float32)
+        owner, relevant = lists.owner, lists.count(lists.label)
+        others = lists.length - relevant
+        relevant_kept = np.minimum(
+            relevant, np.maximum(self.candidates // 2, self.candidates - others)
+        )
+        others_kept = np.minimum(others, self.candidates - relevant_kept)
+        order = np.argsort(2 * owner + ~lists.label + hashing.uniform(key[owner], lists.item))
+        place = np.empty_like(order)
+        place[order] = lists.position
+        place -= np.where(lists.label, 0, relevant[owner])
+        kept = np.where(lists.label, relevant_kept[owner], others_kept[owner])
+        keep = place < kept
+        stands_for = np.where(lists.label, relevant[owner], others[owner])[keep] / kept[keep]
+        return lists.keep_pairs(keep), stands_for.astype(np.float32)
+
+
+def batches(
+    blocks: Blocks, schedule: Schedule, batcher: Batcher, slots: range, steps: range
+) -> Iterator[Batch]:
+    """This host's `slots` of the global batch, for each of `steps`."""
+    reader = Reader(blocks, schedule, slots)
+    at_once = max(1, LISTS_AT_ONCE // len(slots))
+
+    def make(first: int) -> list[Batch]:
+        epoch, start = divmod(first, schedule.steps_per_epoch)
+        count = min(at_once, schedule.steps_per_epoch - start, steps.stop - first)
+        if count <= 0:
+            return []
+        lists, cells = reader.read(epoch, range(start, start + count))
+        whole = batcher.batch(lists, epoch, cells, count * len(slots))
+        parts = (np.split(np.asarray(array), count) for array in whole)
+        return [Batch(*arrays) for arrays in zip(*parts, strict=True)]
+
+    with ThreadPoolExecutor(1) as pool:
+        step, coming = steps.start, pool.submit(make, steps.start)
+        while ready := coming.result():
+            step += len(ready)
+            coming = pool.submit(make, step)
+            yield from ready

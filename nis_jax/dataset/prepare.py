@@ -1,0 +1,123 @@
+"""From a log to a dataset: candidates, labels, splits and statistics."""
+
+import hashlib
+import itertools
+import json
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Int
+
+from nis_jax import hashing, text
+from nis_jax.catalog import UNKNOWN_INTENT, Catalog
+from nis_jax.dataset.dataset import SPLITS, Dataset, InMemory, Statistics, Summary
+from nis_jax.errors import NisError
+from nis_jax.features.lists import Blocks, Lists, each_block
+from nis_jax.logs.reader import Log
+from nis_jax.logs.searches import labelled
+from nis_jax.metrics.ranking import is_measurable
+from nis_jax.retrieval.plain import PlainSearch
+
+MIN_SESSIONS = 10
+SINGLE_CANDIDATE_SHARE = 0.9
+SMALLEST_BLOCK, MOST_BLOCKS = 4096, 1024
+
+
+def prepare(log: Log, carry_clicks: bool = True) -> Dataset:
+    retrieved = _lacks_candidates(log.parts)
+    search = PlainSearch(log.catalog) if retrieved else None
+    lists = Lists.concatenate(
+        [
+            labelled(_retrieve(part, search) if search else part, part, carry_clicks)
+            for part in log.parts
+        ]
+    )
+    log.tally.noted["lists with no known intent, used for ranking only"] = int(
+        (lists.intent == UNKNOWN_INTENT).sum()
+    )
+    log.tally.noted["clicked items that retrieval missed, counted as misses"] = lists.missed.sum()
+    report = log.tally.lines()
+    if retrieved:
+        report.append(
+            "The log has only clicks, or one candidate per prefix, so each list's candidates "
+            "come from retrieval."
+        )
+
+    split = _split_by_session(lists, report)
+    shuffled = np.argsort(hashing.uniform(lists.session, lists.turn), kind="stable")
+    block_size = max(SMALLEST_BLOCK, len(lists) // MOST_BLOCKS)
+    splits: dict[str, Blocks] = {}
+    report.append(f"Split by whole session, by {'time' if log.has_time else 'a hash of its ID'}:")
+    for index, name in enumerate(SPLITS):
+        order = shuffled[split[shuffled] == index]
+        splits[name] = InMemory(lists, order, block_size)
+        report.append(
+            f"{len(order):>13,}  {name} lists, of {len(np.unique(lists.session[order])):,} "
+            f"sessions, with {lists.length[order].sum():,} candidates"
+        )
+        if not any(is_measurable(block).any() for block in each_block(splits[name])):
+            problem = f"no {name} list has both a click and a second candidate"
+            raise _too_little(problem, report)
+
+    summary = Summary(
+        _fingerprint(splits, log.catalog),
+        has_logged_order=log.has_rank and not retrieved,
+        has_time=log.has_time,
+        retrieved=retrieved,
+        report=report,
+    )
+    return Dataset(splits, log.catalog, _statistics(splits["train"], log.catalog), summary)
+
+
+def _lacks_candidates(parts: list[Lists]) -> bool:
+    lists = sum(map(len, parts))
+    single = sum(int((part.length == 1).sum()) for part in parts)
+    only_clicks = all(part.clicked.all() for part in parts)
+    return lists > 0 and (only_clicks or single >= SINGLE_CANDIDATE_SHARE * lists)
+
+
+def _retrieve(logged: Lists, search: PlainSearch) -> Lists:
+    """The clicked item is not added where retrieval misses it: it would stand out as the answer."""
+    found = [search.search(prefix) for prefix in logged.prefix]
+    item = np.fromiter(itertools.chain.from_iterable(found), np.int32)
+    length, blank = np.array(list(map(len, found)), np.int32), np.zeros(len(item), bool)
+    return replace(logged, length=length, item=item, clicked=blank, label=blank)
+
+
+def _split_by_session(lists: Lists, report: list[str]) -> Int[np.ndarray, " lists"]:
+    """80/10/10 in order of start. Without times, sessions stay in the order of their hashes."""
+    _, first, session_of = np.unique(lists.session, return_index=True, return_inverse=True)
+    if len(first) < MIN_SESSIONS:
+        problem = f"{len(first)} sessions have a click, and a split needs {MIN_SESSIONS}"
+        raise _too_little(problem, report)
+    place = np.argsort(np.argsort(lists.time[first], kind="stable"))
+    return np.digitize(place, [len(first) * 8 // 10, len(first) * 9 // 10])[session_of]
+
+
+def _too_little(problem: str, report: list[str]) -> NisError:
+    return NisError("\n".join([f"Too little data: {problem}. Export a longer log.", *report]))
+
+
+def _statistics(train: Blocks, catalog: Catalog) -> Statistics:
+    shown, clicks = np.zeros((2, len(catalog)), np.int64)
+    characters: Counter[str] = Counter()
+    for block in each_block(train):
+        np.add.at(shown, block.item, 1)
+        np.add.at(clicks, block.item[block.clicked], 1)
+        characters.update(text.fold("".join(block.prefix)))
+    for item in np.flatnonzero(shown):
+        characters.update(text.fold(catalog.title[item] + catalog.creator[item]))
+    by_count = sorted(characters, key=lambda character: (-characters[character], character))
+    return Statistics(
+        "".join(by_count[: text.CHARACTER_ROWS - text.FIRST_CHARACTER]), shown, clicks
+    )
+
+
+def _fingerprint(splits: dict[str, Blocks], catalog: Catalog) -> str:
+    digest = hashlib.sha256(json.dumps(catalog.columns()).encode())
+    for blocks in splits.values():
+        for block in each_block(blocks):
+            for name, column in block.columns().items():
+                digest.update(json.dumps(list(column)).encode() if name == "prefix" else column)
+    return digest.hexdigest()

@@ -1,0 +1,94 @@
+"""What a command was pointed at: logs, a prepared dataset, or only a catalog."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from etils import epath
+
+from nis_jax import locking, storage
+from nis_jax.dataset.dataset import Dataset
+from nis_jax.dataset.prepare import prepare
+from nis_jax.dataset.store import open_dataset, write_dataset
+from nis_jax.errors import NisError
+from nis_jax.logs.files import find_files
+from nis_jax.logs.items import read_catalog
+from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.reader import read_log
+from nis_jax.monitor import Monitor
+from nis_jax.simulation.sessions import simulate
+
+
+@dataclass(frozen=True)
+class Source:
+    paths: Sequence[str]
+    catalog: str | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    simulated_sessions: int = 20_000
+    """Used when there is only a catalog."""
+
+    @cached_property
+    def prepared(self) -> epath.Path | None:
+        """The dataset's folder, if that is what was given."""
+        if not self.paths and self.catalog is None:
+            raise NisError(
+                "Nothing to read. Give log files, a prepared dataset, or --catalog FILE."
+            )
+        folders = [path for path in map(epath.Path, self.paths) if storage.DATASET.owns(path)]
+        if folders and (len(self.paths) > 1 or self.catalog or self.options != ReadOptions()):
+            raise NisError(
+                f"{folders[0]} is a prepared dataset, which holds its own lists and catalog. "
+                "Give it alone, without --catalog or options for reading logs."
+            )
+        return folders[0] if folders else None
+
+    def identity(self) -> dict[str, Any]:
+        """By content, so that moving or touching a file does not change it."""
+        if self.prepared:
+            return {"dataset": storage.DATASET.read(self.prepared)["summary"]["fingerprint"][:16]}
+        logs = (
+            _digest(self.paths) if self.paths else f"{self.simulated_sessions} simulated sessions"
+        )
+        return {"logs": logs, "catalog": self.catalog and _digest([self.catalog])} | asdict(
+            self.options
+        )
+
+    def load(self, monitor: Monitor) -> Dataset:
+        if self.prepared:
+            return open_dataset(self.prepared)
+        dataset = self._read(monitor) if self.paths else self._simulate(monitor)
+        monitor.notice("\n".join(dataset.summary.report))
+        return dataset
+
+    def prepare_into(self, folder: epath.Path, overwrite: bool, monitor: Monitor) -> None:
+        if self.prepared:
+            raise NisError(f"{self.prepared} is already a prepared dataset. Give log files.")
+        storage.DATASET.check_ours_or_empty(folder)
+        with locking.locked(folder):
+            if storage.DATASET.is_whole(folder) and not overwrite:
+                raise NisError(f"{folder} already holds a dataset. Pass --overwrite to replace it.")
+            write_dataset(self.load(monitor), folder)
+
+    def _read(self, monitor: Monitor) -> Dataset:
+        monitor.notice(f"Reading {', '.join(self.paths[:3])}{', …' * (len(self.paths) > 3)}")
+        return prepare(read_log(self.paths, self.catalog, self.options), self.options.carry_clicks)
+
+    def _simulate(self, monitor: Monitor) -> Dataset:
+        assert self.catalog is not None
+        catalog = read_catalog(self.catalog, self.options)
+        monitor.notice(
+            f"No logs were given, so this uses simulated typing: {self.simulated_sessions:,} "
+            "sessions over the catalog. Figures measured on it are not figures for real users."
+        )
+        with storage.scratch() as local:
+            logs = [local / "simulated.parquet"]
+            simulate(catalog, logs[0], sessions=self.simulated_sessions, monitor=monitor)
+            dataset = prepare(read_log(logs, self.catalog, self.options), self.options.carry_clicks)
+        return replace(dataset, summary=replace(dataset.summary, simulated=True))
+
+
+def _digest(patterns: Sequence[str]) -> str:
+    checksums = sorted(map(storage.checksum, find_files(patterns)))
+    return f"{len(checksums)} file(s) with checksum {hashlib.sha256(str(checksums).encode()).hexdigest()[:16]}"

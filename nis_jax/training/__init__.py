@@ -1,0 +1,1 @@
+"""The loss, the sharded step, the loop, checkpoints and hosts."""

@@ -1,0 +1,119 @@
+"""Orbax checkpoints of one replica, so that a run resumes on any number of devices."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import orbax.checkpoint as ocp
+from etils import epath
+
+from nis_jax import storage
+from nis_jax.errors import NisError
+from nis_jax.model.scorer import Params
+from nis_jax.training import hosts
+from nis_jax.training.step import State
+
+KEPT = 2
+
+
+@dataclass
+class History:
+    """One point for each validation."""
+
+    points: list[dict[str, float]] = field(default_factory=list)
+
+    @property
+    def best(self) -> dict[str, float]:
+        return max(self.points, key=lambda point: point["validation/ndcg@10"])
+
+    @property
+    def since_best(self) -> int:
+        return len(self.points) - 1 - self.points.index(self.best) if self.points else 0
+
+
+class Checkpoint(NamedTuple):
+    state: State
+    best_params: Params
+    history: History
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """Every host must make the same calls; the first one writes."""
+
+    folder: epath.Path
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        hosts.on_leader(lambda: self._write(checkpoint))
+
+    def restore(self, fresh: Checkpoint, notify: Callable[[str], None]) -> Checkpoint:
+        """The newest intact checkpoint, or `fresh` if none was ever completed."""
+        step = hosts.on_leader(lambda: self._newest_intact(notify))
+        return fresh if step is None else hosts.together(lambda: self._read(step, fresh))
+
+    def _steps(self) -> list[int]:
+        names = [path.name for path in self.folder.iterdir()] if self.folder.exists() else []
+        return sorted((int(name) for name in names if name.isdigit()), reverse=True)
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        step = int(checkpoint.state.step)
+        with storage.scratch() as staged:
+            _checkpointer().save(staged / "arrays", _arrays(checkpoint))
+            storage.CHECKPOINT.publish(staged, self.folder / str(step), asdict(checkpoint.history))
+        for old in self._steps()[KEPT:]:
+            self._remove(old)
+
+    def _remove(self, step: int) -> None:
+        # The manifest goes first, so that a kill does not leave what looks like damage.
+        storage.CHECKPOINT.write(self.folder / str(step), {}, complete=False)
+        (self.folder / str(step)).rmtree()
+
+    def _newest_intact(self, notify: Callable[[str], None]) -> int | None:
+        """Removes newer ones, which would otherwise crowd good ones out."""
+        found, unusable, damaged = None, [], False
+        for step in self._steps():
+            folder = self.folder / str(step)
+            if storage.CHECKPOINT.is_whole(folder):
+                manifest = storage.CHECKPOINT.read(folder)  # A later format is not damage.
+                try:
+                    for name in manifest["files"]:
+                        storage.CHECKPOINT.read_file(folder, manifest, name)
+                except NisError:
+                    damaged = True
+                else:
+                    found = step
+                    break
+            notify(f"The checkpoint at step {step} is damaged or half-written; passing over it.")
+            unusable.append(step)
+        if damaged and found is None:
+            raise NisError(
+                f"{self.folder} has no intact checkpoint. Pass --overwrite to start over."
+            )
+        for step in unusable:
+            self._remove(step)
+        return found
+
+    def _read(self, step: int, like: Checkpoint) -> Checkpoint:
+        folder = self.folder / str(step)
+        manifest = storage.CHECKPOINT.read(folder)
+        with storage.scratch() as local:
+            for name in manifest["files"]:
+                (local / name).parent.mkdir(parents=True, exist_ok=True)
+                (local / name).write_bytes(storage.CHECKPOINT.read_file(folder, manifest, name))
+            arrays = _checkpointer().restore(local / "arrays", _arrays(like))
+        return Checkpoint(arrays["state"], arrays["best_params"], History(manifest["points"]))
+
+
+def _arrays(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {"state": checkpoint.state, "best_params": checkpoint.best_params}
+
+
+def _checkpointer() -> Any:
+    """Works on this host alone: by default, Orbax waits for all of them."""
+    index = jax.process_index()
+    options = ocp.options.MultiprocessingOptions(
+        primary_host=index, active_processes={index}, barrier_sync_key_prefix=f"host{index}"
+    )
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=options)
+    return ocp.Checkpointer(handler, multiprocessing_options=options)

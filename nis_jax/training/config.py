@@ -1,0 +1,129 @@
+"""Training settings, the presets, and config files."""
+
+import math
+import tomllib
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from etils import epath
+
+from nis_jax.errors import NisError
+from nis_jax.model.config import ModelConfig
+
+AUTOMATIC = 0
+MOST_CANDIDATES = 64
+
+_RANGES: dict[str, tuple[float, float]] = {
+    "seed": (0, 2**32 - 1),
+    "item_dropout": (0, 1),
+    "warmup": (0, 0.9),
+    "candidates": (0, 1024),
+    "item_min_count": (1, math.inf),
+    "validations": (1, math.inf),
+    "patience": (1, math.inf),
+    "clip_norm": (1e-9, math.inf),
+}
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    steps: int = AUTOMATIC
+    batch_size: int = AUTOMATIC
+    """Lists in a step, over all devices."""
+    candidates: int = AUTOMATIC
+    """Longer lists are sampled down to this many."""
+    seed: int = 0
+
+    learning_rate: float = 0.003
+    item_learning_rate: float = 0.05
+    warmup: float = 0.05
+    """As a share of the steps."""
+    weight_decay: float = 0.01
+    clip_norm: float = 1.0
+
+    item_min_count: int = 5
+    """Items in fewer training lists than this share one embedding."""
+    item_dropout: float = 0.0
+
+    validations: int = 16
+    patience: int = 6
+    """Training stops after this many validations without a new best."""
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            low, high = _RANGES.get(name, (0, math.inf))
+            if not (low <= value <= high and math.isfinite(value)):
+                expected = f"{low} or more" if high == math.inf else f"{low} to {high}"
+                raise NisError(f"{name} is {value}; expected {expected}.")
+        if self.candidates == 1:
+            raise NisError("candidates is 1; expected 2 or more.")
+
+    def fitted(self, lists: int, longest_list: int, accelerated: bool) -> Self:
+        """Fills in the automatic settings for a training split of `lists` lists."""
+        largest_batch, budget = (4096, 60_000_000) if accelerated else (128, 1_000_000)
+        batch_size = self.batch_size or min(
+            max(2 ** int(math.log2(lists / 1000)), 32), largest_batch
+        )
+        # Small logs get more passes, which early stopping cuts short. Every log gets one.
+        examples = max(min(3 * lists, budget), lists, 300 * batch_size)
+        return replace(
+            self,
+            steps=self.steps or math.ceil(examples / batch_size),
+            batch_size=int(batch_size),
+            candidates=self.candidates or min(max(longest_list, 2), MOST_CANDIDATES),
+        )
+
+
+@dataclass(frozen=True)
+class Config:
+    model: ModelConfig
+    training: TrainingConfig
+
+    def settings(self) -> dict[str, dict[str, Any]]:
+        return {"model": self.model.settings(), "training": asdict(self.training)}
+
+    def updated(self, changes: dict[str, Any]) -> "Config":
+        """`changes` has the shape of `settings()`, and may leave anything out."""
+        settings = self.settings()
+        for table, values in changes.items():
+            if table not in settings or not isinstance(values, dict):
+                raise NisError(f'"{table}" is outside the tables [model] and [training].')
+            for name, value in values.items():
+                if name not in settings[table]:
+                    raise NisError(
+                        f'[{table}] has no setting "{name}". It has {", ".join(settings[table])}.'
+                    )
+                kind = type(settings[table][name])
+                if type(value) is not kind and (kind, type(value)) != (float, int):
+                    raise NisError(f"{name} is {value!r}; expected {_KINDS[kind]}.")
+                settings[table][name] = kind(value)
+        return Config(ModelConfig(**settings["model"]), TrainingConfig(**settings["training"]))
+
+    def updated_from(self, file: epath.PathLike) -> "Config":
+        try:
+            return self.updated(tomllib.loads(epath.Path(file).read_text("utf-8-sig")))
+        except (NisError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise NisError(f"{file}: {error}") from None
+
+
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+PAPER = Config(ModelConfig(), TrainingConfig())
+DEFAULT = PAPER.updated(
+    {
+        "model": {
+            **dict.fromkeys(("creator", "match_marks", "item_type", "popularity"), True),
+            "width": 32,
+            "layers": 1,
+            "mlp_width": 64,
+        },
+        "training": {"item_dropout": 0.2, "learning_rate": 0.01},
+    }
+)
+LARGE = DEFAULT.updated(
+    {
+        "model": {"width": 128, "layers": 4, "mlp_width": 512, "item_width": 32},
+        "training": {"learning_rate": 0.001},
+    }
+)
+PRESETS = {"default": DEFAULT, "paper": PAPER, "large": LARGE}

@@ -1,0 +1,133 @@
+"""The training loop. It takes plain arrays: neither TFDS nor DuckDB need be installed."""
+
+import functools
+import math
+import signal
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+from nis_jax import devices
+from nis_jax.dataset.batches import Batch, Batcher, batches
+from nis_jax.dataset.schedule import Schedule
+from nis_jax.features.lists import Blocks, read_range
+from nis_jax.features.vocabulary import ItemTable
+from nis_jax.metrics.ranking import intent_correct, ranking_metrics
+from nis_jax.model.buckets import with_buckets
+from nis_jax.model.list_scorer import ListScorer
+from nis_jax.model.scorer import Params
+from nis_jax.monitor import Monitor
+from nis_jax.training import hosts
+from nis_jax.training.checkpoints import Checkpoint, Checkpoints, History
+from nis_jax.training.config import Config
+from nis_jax.training.meter import Meter, diverged
+from nis_jax.training.signals import Interrupted, deferred_signals
+from nis_jax.training.step import Outcome, init_state, train_step
+
+T = TypeVar("T")
+
+VALIDATION_LISTS = (3000, 100_000)
+
+
+class Trainer:
+    """`config` has no automatic settings left. Every host makes the same calls."""
+
+    def __init__(
+        self,
+        config: Config,
+        train: Blocks,
+        validation: Blocks,
+        table: ItemTable,
+        checkpoints: Checkpoints,
+        monitor: Monitor,
+    ) -> None:
+        training = config.training
+        self._train, self._checkpoints, self._monitor = train, checkpoints, monitor
+        self._schedule = Schedule(train.sizes, training.batch_size, training.seed)
+        self._batcher = Batcher(table, training.candidates, training.item_dropout, training.seed)
+        self._lists_per_device = math.ceil(training.batch_size / jax.device_count())
+        self._items = devices.replicate(table.items)
+
+        model = replace(config.model, dtype="bfloat16" if devices.is_accelerated() else "float32")
+        self._scorer = ListScorer(model, table, self._items)
+        first = train.block(0)  # The same on every host, so they compile the same shape.
+        sample = self._batcher.batch(first, 0, np.arange(len(first)), len(first))
+        inputs = table.inputs(np.asarray(sample.prefix), np.asarray(sample.candidates))
+        self.config = replace(config, model=with_buckets(model, inputs, self._lists_per_device))
+        self._step = devices.on_all_devices(functools.partial(train_step, config=self.config))
+
+        self._interval = math.ceil(training.steps / training.validations)
+        # Enough to choose between weights, at a tenth or so of the time that training takes.
+        size = int(np.clip(self._interval * training.batch_size // 4, *VALIDATION_LISTS))
+        share = hosts.share(min(size, sum(validation.sizes)))
+        self._validation = read_range(validation, share.start, share.stop)
+
+        fresh = jax.device_get(init_state(config, table.vocabulary.item_rows))
+        start = checkpoints.restore(Checkpoint(fresh, fresh.params, History()), monitor.notice)
+        self.step, self._state = int(start.state.step), devices.replicate(start.state)
+        self.best_params: Params = start.best_params
+        self.history = start.history
+
+    def run(self, checkpoint_seconds: float, on_validation: Callable[[History], None]) -> None:
+        """Trains to the last step, or until validation stops improving."""
+        training = self.config.training
+        meter, stream = Meter(self.step, training.steps), self._batches()
+        saved_at = time.monotonic()
+        with deferred_signals() as signals:
+            while self.step < training.steps and self.history.since_best < training.patience:
+                due = hosts.is_leader() and time.monotonic() - saved_at > checkpoint_seconds
+                before = meter.add(self._advance(next(stream), [bool(signals), due]))
+                stop, save = (False, False) if before is None else before.requests > 0
+                if self.step % self._interval == 0 or self.step == training.steps:
+                    self._validate(meter.flush())
+                    on_validation(self.history)
+                    save = True
+                if save or stop:
+                    meter.settle()
+                    self._save()
+                    saved_at = time.monotonic()
+                if stop:
+                    raise Interrupted(self.step, signals[0] if signals else signal.SIGTERM)
+                if status := meter.status(self.history):
+                    self._monitor.status(status)
+
+    def _batches(self) -> Iterator[Batch]:
+        slots = hosts.share(self._lists_per_device * jax.device_count())
+        steps = range(self.step, self.config.training.steps)
+        return batches(self._train, self._schedule, self._batcher, slots, steps)
+
+    def _advance(self, batch: Batch, requests: list[bool]) -> Outcome:
+        asked = np.tile(np.array(requests, np.int32), (jax.local_device_count(), 1))
+        self._state, outcome = self._step(self._state, self._items, devices.shard(batch), asked)
+        self.step += 1
+        return outcome
+
+    def _validate(self, losses: dict[str, float]) -> None:
+        lists = self._validation
+        relevance, podcast = self._scorer(self._state.params, lists)
+        measured = ranking_metrics(lists, relevance)
+        if self.config.model.intent:
+            measured["intent_accuracy"] = intent_correct(lists, podcast)
+        columns = np.concatenate(hosts.gather(np.stack(list(measured.values()), axis=1))).T
+        point = {"step": self.step, "time": time.time(), **losses, "validation/ndcg@10": 0.0}
+        for name, values in zip(measured, columns, strict=True):
+            if not np.isnan(values).all():
+                point[f"validation/{name}"] = float(np.nanmean(values))
+        self.history.points.append(point)
+        if self.history.since_best == 0:
+            self.best_params = self._finite(self._state.params)
+
+    def _save(self) -> None:
+        self._checkpoints.save(
+            Checkpoint(self._finite(self._state), self.best_params, self.history)
+        )
+
+    def _finite(self, replicated: T) -> T:
+        tree = devices.first_replica(replicated)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
+            raise diverged(self.step)
+        return tree

@@ -1,0 +1,105 @@
+"""`nis train`: from a source to a saved model."""
+
+import time
+from contextlib import ExitStack
+
+import jax
+from etils import epath
+
+from nis_jax import devices, locking, storage
+from nis_jax.dataset.source import Source
+from nis_jax.dataset.store import open_dataset
+from nis_jax.errors import NisError
+from nis_jax.features.vocabulary import ItemTable
+from nis_jax.model import saved
+from nis_jax.model.model import Model
+from nis_jax.monitor import Monitor
+from nis_jax.training import hosts
+from nis_jax.training.checkpoints import Checkpoints
+from nis_jax.training.config import Config
+from nis_jax.training.curves import write_curves
+from nis_jax.training.loop import Trainer
+from nis_jax.training.run_folder import RunFolder
+
+SHARED_FOLDER_SECONDS = 10
+
+
+def train(
+    source: Source,
+    out: epath.PathLike,
+    config: Config,
+    monitor: Monitor,
+    *,
+    overwrite: bool = False,
+    checkpoint_seconds: float = 120,
+) -> None:
+    """Trains, or resumes. On several hosts, each calls it with the same arguments."""
+    run = RunFolder(epath.Path(out))
+    with ExitStack() as stack:
+
+        def claim() -> str:
+            storage.RUN.check_ours_or_empty(run.path)
+            return stack.enter_context(locking.locked(run.path))
+
+        token = hosts.on_leader(claim)
+        hosts.together(lambda: _check_shared(run.path, token))
+        hosts.on_leader(lambda: run.begin(source, config, overwrite, monitor))
+        if hosts.on_leader(run.is_finished):
+            monitor.notice(f"{out} has already finished. Pass --overwrite to train it again.")
+        else:
+            _fit(run, monitor, checkpoint_seconds)
+
+
+def _check_shared(folder: epath.Path, token: str) -> None:
+    deadline = time.monotonic() + SHARED_FOLDER_SECONDS  # Network file systems show files late.
+    while locking.holder(folder) != token:
+        if time.monotonic() > deadline:
+            raise NisError(
+                f"{folder} is not shared with host 0. Put --out on gs:// or on a file system that "
+                "every host mounts."
+            )
+        time.sleep(0.5)
+
+
+def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
+    config, dataset = hosts.together(lambda: (run.config(), open_dataset(run.dataset())))
+    training, splits = config.training, dataset.splits
+    vocabulary = dataset.vocabulary(training.item_min_count)
+    table = hosts.together(lambda: ItemTable.of(dataset.catalog, vocabulary))
+    trainer = Trainer(
+        config, splits["train"], splits["validation"], table, Checkpoints(run.checkpoints), monitor
+    )
+    epochs = training.steps * training.batch_size / sum(splits["train"].sizes)
+    monitor.notice(
+        f"Backend {jax.default_backend()}: {jax.device_count()} × {jax.local_devices()[0].device_kind} "
+        f"on {jax.process_count()} host(s), computing in {trainer.config.model.dtype}.\n"
+        f"Global batch: {training.batch_size:,} lists of up to {training.candidates} candidates. "
+        f"Up to {training.steps:,} steps ({epochs:.1f} epochs)."
+    )
+    if trainer.step:
+        monitor.notice(f"Resuming from step {trainer.step}.")
+    trainer.run(
+        checkpoint_seconds,
+        lambda history: hosts.on_leader(lambda: write_curves(history, run.curves)),
+    )
+
+    model = Model(config.model, trainer.best_params, vocabulary, dataset.catalog)
+    hosts.on_leader(lambda: saved.save(model, run.model))
+    best = trainer.history.best
+    if trainer.step < training.steps:
+        monitor.notice(f"Stopped early at step {trainer.step}: validation had stopped improving.")
+    monitor.notice(
+        f"Saved the weights of step {best['step']}, with validation NDCG@10 "
+        f"{best['validation/ndcg@10']:.4f}, in {run.model}"
+    )
+
+
+def require_accelerator() -> None:
+    """Refuses to train on the CPU by accident."""
+    message = devices.unused_accelerator()
+
+    def check() -> None:
+        if message:
+            raise NisError(message)
+
+    hosts.together(check)

@@ -1,0 +1,120 @@
+"""One update, as a pure function that runs on every device."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from nis_jax.dataset.batches import Batch
+from nis_jax.devices import AXIS
+from nis_jax.features.inputs import Inputs, Items
+from nis_jax.model.buckets import in_passes
+from nis_jax.model.config import ModelConfig
+from nis_jax.model.scorer import Params, init_params, jitted_score
+from nis_jax.training.config import Config, TrainingConfig
+from nis_jax.training.losses import Losses, summed_losses
+
+
+class State(NamedTuple):
+    step: Int[Array, ""]
+    params: Params
+    optimizer: Any
+    item_squares: Float[Array, " rows"]  # Adagrad's sum of squared gradients, one for each row.
+
+
+class Outcome(NamedTuple):
+    losses: Losses
+    gradient_norm: Float[Array, ""]
+    pairs: Int[Array, ""]
+    requests: Int[Array, " kinds"]
+
+
+def init_state(config: Config, item_rows: int) -> State:
+    params = init_params(jax.random.key(config.training.seed), config.model, item_rows)
+    optimizer = _optimizer(config.training).init(params["network"])
+    return State(jnp.int32(0), params, optimizer, jnp.zeros(item_rows))
+
+
+def train_step(
+    state: State, items: Items, batch: Batch, requests: Int[Array, " kinds"], *, config: Config
+) -> tuple[State, Outcome]:
+    """`requests` are summed over the devices, so that all hosts act on one at the same step."""
+    training, table = config.training, state.params["item_table"]
+    rows = jnp.ravel(batch.item_row)
+    # Dividing by the global weight, where a mean of means would not, keeps uneven batches right.
+    weight = batch.weight / jnp.maximum(lax.psum(jnp.sum(batch.weight), AXIS), 1e-9)
+    gathered = {"network": state.params["network"], "item_table": table[rows]}
+    losses, gradients = _gradients(gathered, items, batch, weight, config.model)
+
+    pairs = jnp.sum(jnp.greater(batch.pair_weight, 0))
+    losses, network_gradient, pairs, requests = lax.psum(
+        (losses, gradients["network"], pairs, requests), AXIS
+    )
+    rows, row_gradient = _sum_by_row(
+        *lax.all_gather((rows, gradients["item_table"]), AXIS, tiled=True), len(table)
+    )
+    norm = optax.tree.norm((network_gradient, row_gradient))
+    clip = training.clip_norm / jnp.maximum(norm, training.clip_norm)
+
+    updates, optimizer = _optimizer(training).update(
+        optax.tree.scale(clip, network_gradient), state.optimizer, state.params["network"]
+    )
+    rate = training.item_learning_rate * _schedule(training)(state.step)
+    table, squares = _adagrad_by_row(table, state.item_squares, rows, clip * row_gradient, rate)
+    params = {"network": optax.apply_updates(state.params["network"], updates), "item_table": table}
+    return State(state.step + 1, params, optimizer, squares), Outcome(losses, norm, pairs, requests)
+
+
+def _gradients(
+    gathered: Params, items: Items, batch: Batch, weight: Array, config: ModelConfig
+) -> tuple[Losses, Params]:
+    """`gathered` has one row of the item table for each pair, so nothing here sweeps the table."""
+
+    def loss(params: Params, inputs: Inputs, chosen: Array) -> tuple[Array, Losses]:
+        scores = jitted_score(params, inputs, config=config)
+        losses = summed_losses(scores, batch, weight * chosen, config)
+        return losses.ranking + losses.intent, losses
+
+    def add(total: tuple[Losses, Params], inputs: Inputs, chosen: Array) -> tuple[Losses, Params]:
+        gradients, losses = jax.grad(loss, has_aux=True)(gathered, inputs, chosen)
+        return jax.tree.map(jnp.add, total, (losses, gradients))
+
+    own_row = jnp.arange(jnp.size(batch.candidates)).reshape(jnp.shape(batch.candidates))
+    zero = Losses(jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, gathered)
+    return in_passes(add, zero, Inputs(batch.prefix, batch.candidates, own_row, items), config)
+
+
+def _sum_by_row(
+    rows: Int[Array, " pairs"], gradients: Float[Array, "pairs width"], table_rows: int
+) -> tuple[Int[Array, " pairs"], Float[Array, "pairs width"]]:
+    """Each row once. The places left over point past the table's end."""
+    unique, place = jnp.unique(rows, return_inverse=True, size=len(rows), fill_value=table_rows)
+    return unique, jax.ops.segment_sum(gradients, place, len(rows))
+
+
+def _adagrad_by_row(
+    table: Array, squares: Array, rows: Array, gradient: Array, rate: Any
+) -> tuple[Array, Array]:
+    squares = squares.at[rows].add(jnp.mean(gradient**2, axis=1), mode="drop")
+    # The floor keeps a row that has had only faint gradients from taking a full step.
+    change = -rate * gradient * lax.rsqrt(squares[rows] + 1e-8)[:, None]
+    return table.at[rows].add(change, mode="drop"), squares
+
+
+def _schedule(config: TrainingConfig) -> optax.Schedule:
+    """A linear warm-up to 1, then a cosine decay."""
+    warmup = int(config.warmup * config.steps)
+    return optax.warmup_cosine_decay_schedule(1 / (warmup + 1), 1.0, warmup, config.steps, 0.01)
+
+
+def _optimizer(config: TrainingConfig) -> optax.GradientTransformation:
+    schedule = _schedule(config)
+    return optax.adamw(
+        lambda step: config.learning_rate * schedule(step),
+        b2=0.98,
+        weight_decay=config.weight_decay,
+        mask=lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params),
+    )
