@@ -149,15 +149,33 @@ class Format:
             cause = "is damaged"
         raise NisError(f"{folder / name} {cause}. Copy or make the {self.name} again.")
 
+    @contextmanager
+    def fetched(self, folder: epath.Path) -> Iterator[Path]:
+        """A checked local copy of the published files, for libraries that want a folder."""
+        manifest = self.read(folder)
+        with scratch() as local:
+            for name in manifest["files"]:
+                (local / name).parent.mkdir(parents=True, exist_ok=True)
+                (local / name).write_bytes(self.read_file(folder, manifest, name))
+            yield local
+
     def _load(self, folder: epath.Path) -> dict[str, Any] | None:
         try:
             manifest = json.loads(self.manifest(folder).read_bytes())
-            return manifest if manifest["format"] == f"nis-jax {self.name}" else None
+            if manifest["format"] != f"nis-jax {self.name}":
+                return None
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
+        for name in manifest.get("files", []):
+            if os.path.isabs(name) or ".." in Path(name).parts:
+                raise NisError(f"{self.manifest(folder)} names a file outside its folder: {name}")
+        return manifest
 
 
 DATASET = Format("dataset", version=1)
 RUN = Format("run", version=1)
 CHECKPOINT = Format("checkpoint", version=1)
 MODEL = Format("model", version=1)
+BASELINE = Format("baseline", version=1)
+ABLATION = Format("ablation", version=1)
+TREC = Format("trec", version=1)

@@ -2,22 +2,28 @@
 
 import functools
 import re
+import string
 import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 from anyascii import anyascii
-from jaxtyping import Bool, Int, UInt16, UInt32
+from jaxtyping import UInt8, UInt16
 
 PAD, START, RARE = 0, 1, 2
 FIRST_CHARACTER = 3
 CHARACTER_ROWS = 256
 """IDs below this have an embedding each. Higher IDs stay distinct but share the `RARE` row."""
+WORD_START = 2**15
+"""Added to the ID of a character that starts a word."""
 
+_CODE_POINTS = 0x110000
+_IN_WORD, _WORD_ITSELF = 1, 2
 _UNSPACED_RANGES = ((0x0E00, 0x0EFF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0x20000, 0x323AF))
 _UNSPACED = "".join(f"{chr(first)}-{chr(last)}" for first, last in _UNSPACED_RANGES)
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _SPACES = re.compile(" {2,}")
+_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " "))
 
 
 class _PlainForms(dict[int, str]):
@@ -56,35 +62,46 @@ def fold(text: str) -> str:
     return _SPACES.sub(" ", text.lower().translate(_PLAIN_FORMS)).lstrip(" ")
 
 
+def plain(text: str) -> str:
+    """What the model reads: folded, with spaces for punctuation unless there is nothing else.
+
+    >>> plain("(I Can't Get No) Satisfaction"), plain("!!!")
+    ('i cant get no satisfaction', '!!!')
+    """
+    folded = fold(text)
+    return _SPACES.sub(" ", folded.translate(_PUNCTUATION)).lstrip(" ") or folded
+
+
 def words(folded: str) -> list[str]:
     """Runs of letters and digits. In scripts written without spaces, each character is a word."""
     return _WORD.findall(folded)
 
 
-def code_points(texts: Sequence[str], width: int) -> UInt32[np.ndarray, "texts width"]:
-    """Folded texts as rows, cut or zero-padded to `width`."""
-    return np.array(texts, dtype=f"U{width}").view(np.uint32).reshape(len(texts), width)
+def character_ids(
+    texts: Sequence[str], width: int, alphabet: str
+) -> UInt16[np.ndarray, "texts width"]:
+    """Folded texts as rows, cut or padded to `width`, with `WORD_START` where `words` begins one.
+
+    `alphabet` lists the characters that have their own embedding.
+    """
+    codes = np.array(texts, dtype=f"U{width}").view(np.uint32).reshape(len(texts), width)
+    kind = _character_kinds()[codes]
+    before = np.pad(kind, ((0, 0), (1, 0)))[:, :-1]
+    starts = (kind == _WORD_ITSELF) | ((kind == _IN_WORD) & (before != _IN_WORD))
+    return _id_table(alphabet)[codes] + starts * np.uint16(WORD_START)
 
 
-def word_starts(codes: Int[np.ndarray, "texts width"]) -> Bool[np.ndarray, "texts width"]:
-    """Where `words` would begin a word, and at the first character whatever it is."""
-    in_word = np.strings.isalnum(codes.astype(np.uint32).view("U1"))
-    unspaced = np.zeros_like(in_word)
+@functools.cache
+def _character_kinds() -> UInt8[np.ndarray, " code_points"]:
+    kinds = np.strings.isalnum(np.arange(_CODE_POINTS, dtype=np.uint32).view("U1")).astype(np.uint8)
     for first, last in _UNSPACED_RANGES:
-        unspaced |= (codes >= first) & (codes <= last)
-    starts = np.ones_like(in_word)
-    starts[:, 1:] = (in_word[:, 1:] & (~in_word | unspaced)[:, :-1]) | unspaced[:, 1:]
-    return starts & (codes != 0)
-
-
-def character_ids(codes: Int[np.ndarray, "*shape"], alphabet: str) -> UInt16[np.ndarray, "*shape"]:
-    """IDs of code points. `alphabet` lists the characters that have their own embedding."""
-    return _id_table(alphabet)[codes]
+        kinds[first : last + 1] = _WORD_ITSELF
+    return kinds
 
 
 @functools.lru_cache(maxsize=8)
 def _id_table(alphabet: str) -> UInt16[np.ndarray, " code_points"]:
-    table = np.resize(np.arange(CHARACTER_ROWS, 2**16, dtype=np.uint16), 0x110000)
+    table = np.resize(np.arange(CHARACTER_ROWS, WORD_START, dtype=np.uint16), _CODE_POINTS)
     table[0] = PAD
     table[[ord(character) for character in alphabet]] = FIRST_CHARACTER + np.arange(len(alphabet))
     return table

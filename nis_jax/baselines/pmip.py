@@ -7,7 +7,7 @@ import numpy as np
 from nis_jax import text
 from nis_jax.baselines.ranker import Prediction
 from nis_jax.catalog import Catalog
-from nis_jax.dataset.dataset import Dataset
+from nis_jax.features.counts import COUNTS
 from nis_jax.features.lists import Lists
 
 
@@ -15,15 +15,9 @@ class Pmip:
     """The prefix may match at the title's start, at a later word, or in the creator, in that order
     of merit. Among equal matches training clicks decide, and then catalog popularity."""
 
-    def __init__(self, training: Dataset, catalog: Catalog) -> None:
-        clicks = dict(
-            zip(training.catalog.item_id, training.statistics.clicks.tolist(), strict=True)
-        )
-        keys = [
-            (clicks.get(item_id, 0), popularity or 0)
-            for item_id, popularity in zip(catalog.item_id, catalog.popularity, strict=True)
-        ]
-        self._popularity = np.unique(keys, axis=0, return_inverse=True)[1] / len(catalog)
+    def __init__(self, catalog: Catalog) -> None:
+        popularity = np.nan_to_num(np.array(catalog.popularity, np.float64))
+        self._popularity = np.unique(popularity, return_inverse=True)[1] / len(catalog)
         self._catalog = catalog
         self._names = functools.cache(self._names_of)
 
@@ -31,7 +25,14 @@ class Pmip:
         typed = [_spaced(prefix) for prefix in lists.prefix]
         pairs = zip(lists.owner.tolist(), lists.item.tolist(), strict=True)
         tiers = [_tier(typed[owner], *self._names(item)) for owner, item in pairs]
-        return Prediction(np.array(tiers) + self._popularity[lists.item])
+        # The bits of a half-precision number are a whole number in the same order.
+        clicks = lists.counts[:, list(COUNTS).index("item_clicks")].view(np.uint16)
+        return Prediction(np.array(tiers) * 2.0**16 + clicks + self._popularity[lists.item])
+
+    @staticmethod
+    def tiers(relevance: np.ndarray) -> np.ndarray:
+        """How well each pair matched, from 0 to 3."""
+        return relevance // 2**16
 
     def _names_of(self, item: int) -> tuple[str, str]:
         return _spaced(self._catalog.title[item] + " "), _spaced(self._catalog.creator[item] + " ")

@@ -6,7 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from nis_jax import devices
+from nis_jax.catalog import Catalog
 from nis_jax.features.lists import Lists
+from nis_jax.features.vocabulary import ItemTable
+from nis_jax.model.list_scorer import ListScorer
+from nis_jax.model.model import Model
 
 
 class Prediction(NamedTuple):
@@ -21,3 +26,15 @@ Ranker = Callable[[Lists], Prediction]
 
 def logged_order(lists: Lists) -> Prediction:
     return Prediction(-lists.position.astype(np.float64))
+
+
+def model_ranker(model: Model, catalog: Catalog) -> Ranker:
+    table = ItemTable.of(catalog, model.vocabulary)
+    scorer = ListScorer(model.config, table, devices.replicate(table.items))
+    params = devices.replicate(model.params)
+
+    def ranker(lists: Lists) -> Prediction:
+        relevance, podcast = scorer(params, lists)
+        return Prediction(relevance, podcast if model.config.intent else None)
+
+    return ranker

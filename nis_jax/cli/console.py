@@ -1,14 +1,20 @@
-"""Notices and progress, on stderr: a bar on a terminal, and plain lines anywhere else."""
+"""Results on stdout. Progress on stderr: a bar on a terminal, and plain lines anywhere else."""
 
 import datetime
+import json
 import sys
+import textwrap
 import time
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from nis_jax.monitor import Monitor, Status
+
+if TYPE_CHECKING:
+    from nis_jax.evaluation.tables import Table
 
 SECONDS_BETWEEN_LINES = 10
 
@@ -16,6 +22,30 @@ SECONDS_BETWEEN_LINES = 10
 def printable(text: str) -> str:
     """Users' text must not carry escape sequences to the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, indent=1, allow_nan=False))
+
+
+def print_tables(*tables: "Table") -> None:
+    """Aligned text that is never cut or wrapped, whatever the terminal's width."""
+    for table in tables:
+        rows = [
+            [printable(cell.replace("\n", " ")) for cell in row]
+            for row in (table.header, *table.rows)
+        ]
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["-" * width for width in widths])
+        print(printable(table.title))
+        for row in rows:
+            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+            cells = [
+                c + g if i < table.text_columns else g + c
+                for i, (c, g) in enumerate(zip(row, gaps, strict=True))
+            ]
+            print("  ".join(cells).rstrip())
+        print(textwrap.fill(printable(table.note), 90) + "\n" * bool(table.note), flush=True)
 
 
 class ConsoleMonitor(Monitor):

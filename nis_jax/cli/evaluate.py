@@ -1,7 +1,157 @@
-def evaluate(runs: list[str], split: str = "test") -> None:
-    from nis_jax.cli import options
-    from nis_jax.evaluation.evaluate import evaluate
+"""`nis evaluate`, `nis ablate` and `nis analyze`."""
 
-    with options.on_hosts():
-        for k, v in evaluate(runs, split)["rankers"].items():
-            print(k, {a: round(b, 4) for a, b in v.items()})
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from nis_jax.cli import options
+from nis_jax.errors import NisError
+
+GATE_FAILED = 3
+_BASELINES = "Baselines"
+
+Report = Annotated[str | None, Option(metavar="FILE.html", help="Also write one HTML page.")]
+
+
+class Split(StrEnum):
+    test = "test"
+    validation = "validation"
+
+
+def evaluate(
+    runs: Annotated[
+        list[str], Argument(metavar="RUN...", help="The first is tested against the rest.")
+    ],
+    data: Annotated[
+        list[str] | None,
+        Option(metavar="DATASET|LOGS", help="Default: the first run's dataset. May be repeated."),
+    ] = None,
+    catalog: options.CatalogFile = None,
+    split: Annotated[Split, Option(help="Which part of a dataset.")] = Split.test,
+    sample: Annotated[int | None, Option(min=1, help="Use only this many lists.")] = None,
+    slice_by: Annotated[str | None, Option(metavar="COLUMN", help="A column of the logs.")] = None,
+    gate: Annotated[
+        str | None, Option(metavar="OLD", help="Exit with 3 if significantly worse than this run.")
+    ] = None,
+    as_json: options.AsJson = False,
+    report: Report = None,
+    trec: Annotated[str | None, Option(metavar="DIR", help="Write files for trec_eval.")] = None,
+    baselines: Annotated[
+        str | None,
+        Option(
+            metavar="NAME,...",
+            help="Of pmip, logged, lstm, lambdamart and bert, or none. Default: the first two.",
+            rich_help_panel=_BASELINES,
+        ),
+    ] = None,
+    scores: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=FILE", help="Your own ranker's scores.", rich_help_panel=_BASELINES),
+    ] = None,
+    bert_model: Annotated[
+        str, Option(help="A Hugging Face name or a folder.", rich_help_panel=_BASELINES)
+    ] = "google-bert/bert-base-uncased",
+    bert_steps: Annotated[int | None, Option(min=1, rich_help_panel=_BASELINES)] = None,
+    lstm_steps: Annotated[int | None, Option(min=1, rich_help_panel=_BASELINES)] = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = "utf-8",
+    raw_clicks: options.RawClicks = False,
+    coordinator: options.Coordinator = None,
+    hosts: options.Hosts = None,
+    host_index: options.HostIndex = None,
+    host_timeout: options.HostTimeout = 60,
+) -> None:
+    """Measure runs beside baselines, on sessions that none of them was trained on."""
+    from nis_jax.cli.console import print_json, print_tables
+    from nis_jax.dataset.source import Source
+    from nis_jax.evaluation import tables
+    from nis_jax.evaluation.evaluate import Request
+    from nis_jax.evaluation.outputs import evaluate_and_write
+
+    if not data and (catalog or raw_clicks):
+        raise NisError("--catalog and --raw-clicks apply to logs. Give those with --data.")
+    reading = options.read_options(column, encoding, raw_clicks)
+    request = Request(
+        runs=runs,
+        data=Source(data, catalog, reading) if data else None,
+        split=split,
+        sample=sample,
+        baselines=None if baselines is None else baselines.split(","),
+        scores=options.pairs("--scores", "NAME=FILE", scores),
+        options=reading,
+        slice_by=slice_by,
+        bert_model=bert_model,
+        bert_steps=bert_steps,
+        lstm_steps=lstm_steps,
+    )
+    with options.on_hosts(coordinator, hosts, host_index, host_timeout) as monitor:
+        result = evaluate_and_write(request, gate, report, trec, monitor)
+    if result is None:
+        return
+    if as_json:
+        print_json(result)
+    else:
+        by_slice = tables.slice_table(result, list(result["slices"]))
+        print_tables(tables.main_table(result), *tables.raw_click_tables(result), by_slice)
+    if verdict := result.get("gate"):
+        monitor.notice(
+            f"Gate {'passed' if verdict['passed'] else 'FAILED'}: {verdict['new']} changes NDCG@10 "
+            f"by {verdict['change']:+.4f} against {verdict['old']} (p = {verdict['p']:.4f})."
+        )
+        raise Exit(0 if verdict["passed"] else GATE_FAILED)
+
+
+def ablate(
+    data: Annotated[list[str], Argument(metavar="LOGS...|DATASET")],
+    out: Annotated[str, Option(metavar="DIR", help="Holds a run for each variant and seed.")],
+    catalog: options.CatalogFile = None,
+    seeds: Annotated[int, Option(min=1)] = 3,
+    config: options.ConfigFile = None,
+    steps: options.Steps = None,
+    as_json: options.AsJson = False,
+    column: options.Columns = None,
+    encoding: options.Encoding = "utf-8",
+    raw_clicks: options.RawClicks = False,
+) -> None:
+    """Train the paper's model with and without its intent task and item embedding."""
+    from etils import epath
+
+    from nis_jax.cli.console import print_json, print_tables
+    from nis_jax.dataset.source import Source
+    from nis_jax.evaluation import ablation, tables
+    from nis_jax.training import hosts, run
+
+    source = Source(data, catalog, options.read_options(column, encoding, raw_clicks))
+    settings = options.settings("paper", config, steps=steps)
+    with options.on_hosts() as monitor:
+        run.require_accelerator()
+        result = ablation.ablate(source, epath.Path(out), settings, seeds, monitor)
+    if hosts.is_leader():
+        print_json(result) if as_json else print_tables(tables.ablation_table(result))
+
+
+def analyze(
+    logs: Annotated[list[str], Argument(help="Log files, folders or globs.")],
+    catalog: options.CatalogFile = None,
+    as_json: options.AsJson = False,
+    report: Report = None,
+    column: options.Columns = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Show how podcast searches differ from music searches in a log."""
+    from etils import epath
+
+    from nis_jax.cli.console import ConsoleMonitor, print_json, print_tables
+    from nis_jax.evaluation import analysis, tables
+    from nis_jax.evaluation import report as pages
+    from nis_jax.logs.reader import read_log
+
+    if report:
+        pages.check_target(epath.Path(report))
+    log = read_log(logs, catalog, options.read_options(column, encoding), titles_needed=False)
+    result = analysis.analyze(log)
+    ConsoleMonitor().notice("\n".join(log.tally.lines()))
+    if report:
+        pages.write_analysis(result, epath.Path(report))
+    print_json(result) if as_json else print_tables(*tables.analysis_tables(result))

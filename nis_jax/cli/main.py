@@ -6,10 +6,18 @@ from collections.abc import Callable
 
 import typer
 
-from nis_jax.cli import data, evaluate, train
+from nis_jax.cli import data, demo, evaluate, train
 from nis_jax.errors import NisError, describe
 
-COMMANDS: list[Callable[..., None]] = [train.train, evaluate.evaluate, data.prepare, data.simulate]
+COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    train.train,
+    evaluate.evaluate,
+    data.prepare,
+    data.simulate,
+    evaluate.analyze,
+    evaluate.ablate,
+]
 
 
 def build_app(*commands: Callable[..., None]) -> typer.Typer:

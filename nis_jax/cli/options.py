@@ -11,6 +11,7 @@ from nis_jax.monitor import Monitor
 
 if TYPE_CHECKING:
     from nis_jax.logs.options import ReadOptions
+    from nis_jax.training.config import Config
 
 _LOGS, _HOSTS = "Reading logs", "Several hosts (found without these on Cloud TPU and Slurm)"
 
@@ -20,6 +21,8 @@ CatalogFile = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command made before.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+ConfigFile = Annotated[str | None, Option(metavar="FILE.toml", help="Changes to the preset.")]
+Steps = Annotated[int | None, Option(min=1, help="Default: chosen from the data.")]
 Columns = Annotated[
     list[str] | None,
     Option(metavar="OURS=YOURS", help="Name a column, as in prefix=typed.", rich_help_panel=_LOGS),
@@ -57,6 +60,13 @@ def read_options(
 
     columns = pairs("--column", "OURS=YOURS, as in prefix=typed", column)
     return ReadOptions(columns, encoding, carry_clicks=not raw_clicks)
+
+
+def settings(preset: str, file: str | None = None, **training: int | None) -> "Config":
+    from nis_jax.training.config import PRESETS
+
+    config = PRESETS[preset].updated_from(file) if file else PRESETS[preset]
+    return config.updated({"training": {k: v for k, v in training.items() if v is not None}})
 
 
 @contextmanager

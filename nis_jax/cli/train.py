@@ -22,11 +22,11 @@ def train(
     ] = None,
     catalog: options.CatalogFile = None,
     preset: Annotated[Preset, Option(help="Which model.")] = Preset.default,
-    config: Annotated[
-        str | None, Option(metavar="FILE.toml", help="Changes to the preset.")
-    ] = None,
-    steps: Annotated[int | None, Option(min=1, help="Default: chosen from the data.")] = None,
+    config: options.ConfigFile = None,
+    steps: options.Steps = None,
     seed: Annotated[int | None, Option(min=0, help="Default: 0.")] = None,
+    init_from: Annotated[str | None, Option(metavar="RUN", help="Start from its weights.")] = None,
+    refit: Annotated[bool, Option("--refit", help="Train on all three splits.")] = False,
     checkpoint_seconds: Annotated[
         float, Option(min=0, help="Save this often, and at each validation.")
     ] = 120,
@@ -42,11 +42,8 @@ def train(
     """Train a re-ranker on click logs."""
     from nis_jax.dataset.source import Source
     from nis_jax.training import run
-    from nis_jax.training.config import PRESETS
 
-    settings = PRESETS[preset].updated_from(config) if config else PRESETS[preset]
-    given = {"steps": steps, "seed": seed}
-    settings = settings.updated({"training": {k: v for k, v in given.items() if v is not None}})
+    settings = options.settings(preset, config, steps=steps, seed=seed)
     source = Source(data or [], catalog, options.read_options(column, encoding, raw_clicks))
     with options.on_hosts(coordinator, hosts, host_index, host_timeout) as monitor:
         run.require_accelerator()
@@ -55,6 +52,8 @@ def train(
             out,
             settings,
             monitor,
+            init_from=init_from,
+            refit=refit,
             overwrite=overwrite,
             checkpoint_seconds=checkpoint_seconds,
         )

@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, Bool, Float, Int
 from nis_jax import hashing
 from nis_jax.catalog import UNKNOWN_INTENT
 from nis_jax.dataset.schedule import Reader, Schedule
-from nis_jax.features.inputs import NO_ITEM, SHARED_ROW
+from nis_jax.features.inputs import NO_ITEM, SHARED_ROW, Inputs, Items, spread
 from nis_jax.features.lists import Blocks, Lists
 from nis_jax.features.vocabulary import ItemTable
 
@@ -24,10 +24,14 @@ class Batch(NamedTuple):
     prefix: Int[ArrayLike, "*lists characters"]
     candidates: Int[ArrayLike, "*lists candidates"]
     item_row: Int[ArrayLike, "*lists candidates"]
+    counts: Float[ArrayLike, "*lists candidates counts"]
     label: Bool[ArrayLike, "*lists candidates"]
     pair_weight: Float[ArrayLike, "*lists candidates"]
     intent: Int[ArrayLike, "*lists"]
     weight: Float[ArrayLike, "*lists"]  # 0 for a slot that holds no list.
+
+    def inputs(self, items: Items) -> Inputs:
+        return Inputs(self.prefix, self.candidates, self.item_row, self.counts, items)
 
 
 @dataclass(frozen=True)
@@ -42,19 +46,15 @@ class Batcher:
         key = (hashing.uniform(self.seed, epoch, lists.session, lists.turn) * 2**53).astype(
             np.int64
         )
-        lists, pair_weight = self._sample(lists, key)
+        lists, pair_weight = sampled(lists, self.candidates, key)
         dropped = hashing.uniform(key[lists.owner], lists.item, 1) < self.item_dropout
         flat = cells[lists.owner] * self.candidates + lists.position
 
         def by_list(values: np.ndarray, blank: int) -> np.ndarray:
-            array = np.full((size, *values.shape[1:]), blank, values.dtype)
-            array[cells] = values
-            return array
+            return spread(values, cells, (size,), blank)
 
         def by_pair(values: np.ndarray, blank: int) -> np.ndarray:
-            array = np.full(size * self.candidates, blank, values.dtype)
-            array[flat] = values
-            return array.reshape(size, self.candidates)
+            return spread(values, flat, (size, self.candidates), blank)
 
         return Batch(
             prefix=by_list(self.table.vocabulary.prefixes(lists.prefix.tolist()), 0),
@@ -62,33 +62,33 @@ class Batcher:
             item_row=by_pair(
                 np.where(dropped, SHARED_ROW, self.table.rows[lists.item]), SHARED_ROW
             ),
+            counts=by_pair(lists.counts, 0),
             label=by_pair(lists.label, 0),
             pair_weight=by_pair(pair_weight, 0),
             intent=by_list(lists.intent, UNKNOWN_INTENT),
             weight=by_list((lists.length > 0).astype(np.float32), 0),
         )
 
-    def _sample(
-        self, lists: Lists, key: Int[np.ndarray, " lists"]
-    ) -> tuple[Lists, Float[np.ndarray, " pairs"]]:
-        """Cuts long lists down. Each kept pair is weighted by the pairs of its label that it
-        stands for, so the expected loss, and with it the scores' calibration, is unchanged."""
-        if (lists.length <= self.candidates).all():
-            return lists, np.ones(len(lists.item), np.float32)
-        owner, relevant = lists.owner, lists.count(lists.label)
-        others = lists.length - relevant
-        relevant_kept = np.minimum(
-            relevant, np.maximum(self.candidates // 2, self.candidates - others)
-        )
-        others_kept = np.minimum(others, self.candidates - relevant_kept)
-        order = np.argsort(2 * owner + ~lists.label + hashing.uniform(key[owner], lists.item))
-        place = np.empty_like(order)
-        place[order] = lists.position
-        place -= np.where(lists.label, 0, relevant[owner])
-        kept = np.where(lists.label, relevant_kept[owner], others_kept[owner])
-        keep = place < kept
-        stands_for = np.where(lists.label, relevant[owner], others[owner])[keep] / kept[keep]
-        return lists.keep_pairs(keep), stands_for.astype(np.float32)
+
+def sampled(
+    lists: Lists, most: int, key: Int[np.ndarray, " lists"]
+) -> tuple[Lists, Float[np.ndarray, " pairs"]]:
+    """Cuts long lists down. Each kept pair is weighted by the pairs of its label that it
+    stands for, so the expected loss, and with it the scores' calibration, is unchanged."""
+    if (lists.length <= most).all():
+        return lists, np.ones(len(lists.item), np.float32)
+    owner, relevant = lists.owner, lists.count(lists.label)
+    others = lists.length - relevant
+    relevant_kept = np.minimum(relevant, np.maximum(most // 2, most - others))
+    others_kept = np.minimum(others, most - relevant_kept)
+    order = np.argsort(2 * owner + ~lists.label + hashing.uniform(key[owner], lists.item))
+    place = np.empty_like(order)
+    place[order] = lists.position
+    place -= np.where(lists.label, 0, relevant[owner])
+    kept = np.where(lists.label, relevant_kept[owner], others_kept[owner])
+    keep = place < kept
+    stands_for = np.where(lists.label, relevant[owner], others[owner])[keep] / kept[keep]
+    return lists.keep_pairs(keep), stands_for.astype(np.float32)
 
 
 def batches(

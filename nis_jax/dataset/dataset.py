@@ -1,24 +1,27 @@
 """A prepared dataset, wherever its lists are kept. NumPy only."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
 from nis_jax.catalog import Catalog
+from nis_jax.features.counts import ClickCounts
 from nis_jax.features.lists import Blocks, Lists
 from nis_jax.features.vocabulary import POPULARITY_QUANTILES, Vocabulary
 
 SPLITS = ("train", "validation", "test")
+SESSION = np.dtype([("session", "u8"), ("split", "i1"), ("start", "i8"), ("end", "i8")])
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Counted on the training split alone."""
-
     alphabet: str
-    shown: Int[np.ndarray, " items"]
-    clicks: Int[np.ndarray, " items"]
+    """The training split's most frequent characters."""
+    shown: Int[np.ndarray, "splits items"]
+    """How many lists of each split hold each item."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Summary:
     report: list[str]
     simulated: bool = False
     """Whether training made the log itself, from a catalog."""
+    origin: dict[str, Any] | None = field(default=None, compare=False)
+    """Where the logs were, to read another of their columns later."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,17 @@ class Dataset:
     catalog: Catalog
     statistics: Statistics
     summary: Summary
+    counts: Callable[[str], ClickCounts]
+    """Gives the click counts `before_test`, or over `everything`."""
+    sessions: Callable[[], np.ndarray]
+    """Gives a `SESSION` record for each session, in order of its hash."""
 
-    def vocabulary(self, item_min_count: int) -> Vocabulary:
-        shown, catalog = self.statistics.shown, self.catalog
+    def training(self, all_splits: bool = False) -> Blocks:
+        return Chained(list(self.splits.values())) if all_splits else self.splits["train"]
+
+    def vocabulary(self, item_min_count: int, all_splits: bool = False) -> Vocabulary:
+        shown = self.statistics.shown[: None if all_splits else 1].sum(axis=0)
+        catalog = self.catalog
         popularity = np.array(catalog.popularity, np.float64)[shown > 0]
         popularity = popularity[~np.isnan(popularity)]
         levels = (np.arange(POPULARITY_QUANTILES) + 0.5) / POPULARITY_QUANTILES
@@ -70,3 +83,17 @@ class InMemory:
 
     def block(self, index: int) -> Lists:
         return self.lists.take(self.order[index * self.block_size :][: self.block_size])
+
+
+@dataclass(frozen=True)
+class Chained:
+    parts: Sequence[Blocks]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [size for part in self.parts for size in part.sizes]
+
+    def block(self, index: int) -> Lists:
+        places = [(part, place) for part in self.parts for place in range(len(part.sizes))]
+        part, place = places[index]
+        return part.block(place)

@@ -11,9 +11,10 @@ from jaxtyping import Int
 
 from nis_jax import hashing, text
 from nis_jax.catalog import UNKNOWN_INTENT, Catalog
-from nis_jax.dataset.dataset import SPLITS, Dataset, InMemory, Statistics, Summary
+from nis_jax.dataset.counting import with_counts
+from nis_jax.dataset.dataset import SESSION, SPLITS, Dataset, InMemory, Statistics, Summary
 from nis_jax.errors import NisError
-from nis_jax.features.lists import Blocks, Lists, each_block
+from nis_jax.features.lists import Blocks, Lists, changes, each_block
 from nis_jax.logs.reader import Log
 from nis_jax.logs.searches import labelled
 from nis_jax.metrics.ranking import is_measurable
@@ -24,15 +25,19 @@ SINGLE_CANDIDATE_SHARE = 0.9
 SMALLEST_BLOCK, MOST_BLOCKS = 4096, 1024
 
 
+def labelled_lists(log: Log, carry_clicks: bool) -> tuple[Lists, bool]:
+    """All the log's lists, and whether their candidates come from retrieval."""
+    search = PlainSearch(log.catalog) if _lacks_candidates(log.parts) else None
+    parts = [
+        labelled(_retrieve(part, search) if search else part, part, carry_clicks)
+        for part in log.parts
+    ]
+    return Lists.concatenate(parts), search is not None
+
+
 def prepare(log: Log, carry_clicks: bool = True) -> Dataset:
-    retrieved = _lacks_candidates(log.parts)
-    search = PlainSearch(log.catalog) if retrieved else None
-    lists = Lists.concatenate(
-        [
-            labelled(_retrieve(part, search) if search else part, part, carry_clicks)
-            for part in log.parts
-        ]
-    )
+    lists, retrieved = labelled_lists(log, carry_clicks)
+    log.parts.clear()  # At full scale, a second copy of the lists is gigabytes.
     log.tally.noted["lists with no known intent, used for ranking only"] = int(
         (lists.intent == UNKNOWN_INTENT).sum()
     )
@@ -45,6 +50,7 @@ def prepare(log: Log, carry_clicks: bool = True) -> Dataset:
         )
 
     split = _split_by_session(lists, report)
+    lists, counts = with_counts(lists, split, log.catalog, log.has_time)
     shuffled = np.argsort(hashing.uniform(lists.session, lists.turn), kind="stable")
     block_size = max(SMALLEST_BLOCK, len(lists) // MOST_BLOCKS)
     splits: dict[str, Blocks] = {}
@@ -67,7 +73,15 @@ def prepare(log: Log, carry_clicks: bool = True) -> Dataset:
         retrieved=retrieved,
         report=report,
     )
-    return Dataset(splits, log.catalog, _statistics(splits["train"], log.catalog), summary)
+    statistics = _statistics(splits, log.catalog)
+    return Dataset(
+        splits,
+        log.catalog,
+        statistics,
+        summary,
+        counts.__getitem__,
+        lambda: _sessions(lists, split),
+    )
 
 
 def _lacks_candidates(parts: list[Lists]) -> bool:
@@ -82,7 +96,8 @@ def _retrieve(logged: Lists, search: PlainSearch) -> Lists:
     found = [search.search(prefix) for prefix in logged.prefix]
     item = np.fromiter(itertools.chain.from_iterable(found), np.int32)
     length, blank = np.array(list(map(len, found)), np.int32), np.zeros(len(item), bool)
-    return replace(logged, length=length, item=item, clicked=blank, label=blank)
+    counts = np.empty((len(item), 0), np.float16)
+    return replace(logged, length=length, item=item, clicked=blank, label=blank, counts=counts)
 
 
 def _split_by_session(lists: Lists, report: list[str]) -> Int[np.ndarray, " lists"]:
@@ -95,23 +110,28 @@ def _split_by_session(lists: Lists, report: list[str]) -> Int[np.ndarray, " list
     return np.digitize(place, [len(first) * 8 // 10, len(first) * 9 // 10])[session_of]
 
 
+def _sessions(lists: Lists, split: Int[np.ndarray, " lists"]) -> np.ndarray:
+    first = np.flatnonzero(changes(lists.session))
+    times = (bound.reduceat(lists.time, first) for bound in (np.minimum, np.maximum))
+    return np.sort(np.rec.fromarrays([lists.session[first], split[first], *times], SESSION))
+
+
 def _too_little(problem: str, report: list[str]) -> NisError:
     return NisError("\n".join([f"Too little data: {problem}. Export a longer log.", *report]))
 
 
-def _statistics(train: Blocks, catalog: Catalog) -> Statistics:
-    shown, clicks = np.zeros((2, len(catalog)), np.int64)
+def _statistics(splits: dict[str, Blocks], catalog: Catalog) -> Statistics:
+    shown = np.zeros((len(SPLITS), len(catalog)), np.int64)
     characters: Counter[str] = Counter()
-    for block in each_block(train):
-        np.add.at(shown, block.item, 1)
-        np.add.at(clicks, block.item[block.clicked], 1)
-        characters.update(text.fold("".join(block.prefix)))
-    for item in np.flatnonzero(shown):
-        characters.update(text.fold(catalog.title[item] + catalog.creator[item]))
+    for index, name in enumerate(SPLITS):
+        for block in each_block(splits[name]):
+            np.add.at(shown[index], block.item, 1)
+            if name == "train":
+                characters.update(text.plain("".join(block.prefix)))
+    for item in np.flatnonzero(shown[0]):
+        characters.update(text.plain(f"{catalog.creator[item]} {catalog.title[item]}"))
     by_count = sorted(characters, key=lambda character: (-characters[character], character))
-    return Statistics(
-        "".join(by_count[: text.CHARACTER_ROWS - text.FIRST_CHARACTER]), shown, clicks
-    )
+    return Statistics("".join(by_count[: text.CHARACTER_ROWS - text.FIRST_CHARACTER]), shown)
 
 
 def _fingerprint(splits: dict[str, Blocks], catalog: Catalog) -> str:

@@ -44,6 +44,7 @@ class Source:
             )
         return folders[0] if folders else None
 
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """By content, so that moving or touching a file does not change it."""
         if self.prepared:
@@ -73,7 +74,16 @@ class Source:
 
     def _read(self, monitor: Monitor) -> Dataset:
         monitor.notice(f"Reading {', '.join(self.paths[:3])}{', …' * (len(self.paths) > 3)}")
-        return prepare(read_log(self.paths, self.catalog, self.options), self.options.carry_clicks)
+        dataset = prepare(
+            read_log(self.paths, self.catalog, self.options), self.options.carry_clicks
+        )
+        origin = {
+            "paths": [str(storage.absolute(path)) for path in self.paths],
+            "catalog": self.catalog and str(storage.absolute(self.catalog)),
+            "options": asdict(self.options),
+            "identity": self.identity,
+        }
+        return replace(dataset, summary=replace(dataset.summary, origin=origin))
 
     def _simulate(self, monitor: Monitor) -> Dataset:
         assert self.catalog is not None

@@ -4,6 +4,8 @@ One record holds a block of lists, column by column: a record for each list is h
 slower. Each block is a shard of its own, so a host fetches only the blocks that it trains on.
 """
 
+import functools
+import io
 import json
 import os
 from dataclasses import asdict, dataclass
@@ -18,6 +20,7 @@ from etils import epath
 from nis_jax import storage
 from nis_jax.catalog import Catalog
 from nis_jax.dataset.dataset import Dataset, Statistics, Summary
+from nis_jax.features.counts import COUNTS, ClickCounts
 from nis_jax.features.lists import COLUMN_TYPES, Blocks, Lists
 
 _NAME = "nis_lists"
@@ -42,8 +45,11 @@ def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
             description="Instant-search candidate lists. One example is a block of lists.",
         )
         statistics = dataset.statistics
-        counts = {"shown": statistics.shown.tolist(), "clicks": statistics.clicks.tolist()}
-        (staged / "items.json").write_text(json.dumps(dataset.catalog.columns() | counts))
+        items = dataset.catalog.columns() | {"shown": statistics.shown.tolist()}
+        (staged / "items.json").write_text(json.dumps(items))
+        for name in ("before_test", "everything"):
+            (staged / f"counts-{name}.npz").write_bytes(dataset.counts(name).to_bytes())
+        np.save(staged / "sessions.npy", dataset.sessions(), allow_pickle=False)
         content = {
             "summary": asdict(dataset.summary),
             "alphabet": statistics.alphabet,
@@ -54,25 +60,33 @@ def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
 
 def open_dataset(folder: epath.Path) -> Dataset:
     manifest = storage.DATASET.read(folder)
-    items = json.loads(storage.DATASET.read_file(folder, manifest, "items.json"))
-    shown, clicks = np.array(items.pop("shown")), np.array(items.pop("clicks"))
+    read = functools.partial(storage.DATASET.read_file, folder, manifest)
+    items = json.loads(read("items.json"))
+    statistics = Statistics(manifest["alphabet"], np.array(items.pop("shown")))
     with storage.scratch() as local:  # Given a gs:// path, TFDS would need TensorFlow.
         for name in _TFDS_METADATA:
-            (local / name).write_bytes(storage.DATASET.read_file(folder, manifest, name))
+            (local / name).write_bytes(read(name))
         info = tfds.builder_from_directory(local).info
     splits: dict[str, Blocks] = {
         name: _Shards(folder, manifest, info.features, info.splits[name].filenames, sizes)
         for name, sizes in manifest["block_sizes"].items()
     }
-    statistics = Statistics(manifest["alphabet"], shown, clicks)
-    return Dataset(splits, Catalog(**items), statistics, Summary(**manifest["summary"]))
+
+    return Dataset(
+        splits,
+        Catalog(**items),
+        statistics,
+        Summary(**manifest["summary"]),
+        counts=lambda name: ClickCounts.from_bytes(read(f"counts-{name}.npz")),
+        sessions=lambda: np.load(io.BytesIO(read("sessions.npy"))),
+    )
 
 
 def _write_split(staged: Path, split: str, blocks: Blocks) -> tfds.core.SplitInfo:
     shards, size = len(blocks.sizes), 0
     for index in range(shards):
         columns = blocks.block(index).columns()
-        prefixes = columns.pop("prefix")
+        prefixes, columns["counts"] = columns.pop("prefix"), columns["counts"].ravel()
         columns["prefix_utf8"] = np.frombuffer("".join(prefixes).encode(), np.uint8)
         columns["prefix_length"] = np.array(list(map(len, prefixes)), np.int32)
         path = staged / f"{_NAME}-{split}.array_record-{index:05}-of-{shards:05}"
@@ -100,6 +114,7 @@ class _Shards:
             reader = ArrayRecordReader(os.fspath(shard))
             columns = self.features.deserialize_example_np(reader.read())
             reader.close()
+        columns["counts"] = columns["counts"].reshape(-1, len(COUNTS))
         joined = columns["prefix_utf8"].tobytes().decode()
         ends = np.cumsum(columns["prefix_length"]).tolist()
         prefix = [joined[start:end] for start, end in zip([0, *ends], ends, strict=False)]

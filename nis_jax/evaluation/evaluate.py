@@ -1,53 +1,145 @@
 """`nis evaluate`: runs and baselines on one set of lists."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from etils import epath
 
-from nis_jax import devices, storage
-from nis_jax.baselines.pmip import Pmip
-from nis_jax.baselines.ranker import Prediction, Ranker, logged_order
-from nis_jax.catalog import Catalog
-from nis_jax.dataset.store import open_dataset
-from nis_jax.features.lists import Lists, read_range
-from nis_jax.features.vocabulary import ItemTable
-from nis_jax.metrics.ranking import intent_correct, ranking_metrics
-from nis_jax.model import saved
-from nis_jax.model.list_scorer import ListScorer
-from nis_jax.model.model import Model
-from nis_jax.training.run_folder import RunFolder
-
-
-def model_ranker(model: Model, catalog: Catalog) -> Ranker:
-    table = ItemTable.of(catalog, model.vocabulary)
-    scorer = ListScorer(model.config, table, devices.replicate(table.items))
-    params = devices.replicate(model.params)
-
-    def ranker(lists: Lists) -> Prediction:
-        relevance, podcast = scorer(params, lists)
-        return Prediction(relevance, podcast if model.config.intent else None)
-
-    return ranker
+from nis_jax.baselines.ranker import Prediction, Ranker, model_ranker
+from nis_jax.baselines.registry import Baselines, parse_names
+from nis_jax.dataset.source import Source
+from nis_jax.errors import NisError
+from nis_jax.evaluation import slices
+from nis_jax.evaluation.comparison import compare, extremes, intent_quality
+from nis_jax.evaluation.selection import Run, Selection, open_runs, select
+from nis_jax.features.lists import Lists
+from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.scores import read_scores
+from nis_jax.metrics.classification import calibration
+from nis_jax.metrics.ranking import is_measurable, ranking_metrics
+from nis_jax.metrics.significance import LEVEL, Resampler
+from nis_jax.monitor import Monitor
+from nis_jax.training import hosts
 
 
-def evaluate(runs: Sequence[str], split: str = "test") -> dict[str, Any]:
-    run = RunFolder(epath.Path(runs[0]))
-    model = saved.load(run.path)
-    dataset = open_dataset(run.dataset())
-    rankers = {storage.absolute(run.path).name: model_ranker(model, dataset.catalog)}
-    rankers["pmip"] = Pmip(dataset, dataset.catalog)
-    if dataset.summary.has_logged_order:
-        rankers["logged"] = logged_order
-    lists = read_range(dataset.splits[split], 0, sum(dataset.splits[split].sizes))
-    results = {}
-    for name, ranker in rankers.items():
-        prediction = ranker(lists)
-        measured = ranking_metrics(lists, prediction.relevance)
-        if prediction.podcast is not None:
-            measured["intent_accuracy"] = intent_correct(lists, prediction.podcast)
-        results[name] = {
-            k: float(np.nanmean(v)) for k, v in measured.items() if not np.isnan(v).all()
+@dataclass(frozen=True)
+class Request:
+    """The options of `nis evaluate`."""
+
+    runs: Sequence[str]
+    data: Source | None = None
+    split: str = "test"
+    sample: int | None = None
+    baselines: Sequence[str] | None = None
+    scores: Mapping[str, str] = field(default_factory=dict)
+    options: ReadOptions = field(default_factory=ReadOptions)
+    slice_by: str | None = None
+    bert_model: str = "google-bert/bert-base-uncased"
+    bert_steps: int | None = None
+    lstm_steps: int | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    runs: list[Run]
+    selection: Selection
+    """Its lists have the first run's click counts."""
+    predictions: dict[str, Prediction]
+    """The runs come first."""
+
+
+def predict(request: Request, monitor: Monitor) -> Evaluation:
+    """On several hosts, each calls it and scores its share of the lists."""
+
+    def choose() -> tuple[list[Run], Selection, list[str]]:
+        names = parse_names(["pmip"] if request.baselines is None else request.baselines)
+        runs = open_runs(request.runs)
+        selection = select(
+            runs, request.data, request.split, request.sample, request.slice_by, monitor
+        )
+        if "logged" in names and not selection.has_logged_order:
+            raise NisError("There is no logged order: the logs lack a rank column or candidates.")
+        names += ["logged"] * (request.baselines is None and selection.has_logged_order)
+        every = [*(run.name for run in runs), *names, *request.scores]
+        for name in {name for name in every if every.count(name) > 1}:
+            raise NisError(f'Two rankers are called "{name}". Rename the folder or the --scores.')
+        return runs, replace(selection, lists=selection.counted_for(runs[0], request.split)), names
+
+    runs, selection, names = hosts.together(choose)
+    lists, catalog = selection.lists, selection.catalog
+    given = hosts.together(
+        lambda: {
+            name: Prediction(read_scores(path, lists, catalog, request.options))
+            for name, path in request.scores.items()
         }
-    return {"rankers": results}
+    )
+    predictions = {}
+    for run in runs:
+        own = lists if run is runs[0] else selection.counted_for(run, request.split)
+        predictions[run.name] = _sharded(model_ranker(run.model, catalog), own)
+    options = request.bert_model, request.bert_steps, request.lstm_steps
+    baselines = Baselines(runs[0].folder, runs[0].dataset, monitor, *options)
+    for name in names:
+        predictions[name] = _sharded(baselines.ranker(name, catalog), lists)
+    return Evaluation(runs, selection, predictions | given)
+
+
+def _sharded(ranker: Ranker, lists: Lists) -> Prediction:
+    mine = hosts.together(lambda: ranker(lists.take(np.array(hosts.share(len(lists)), int))))
+    relevance = np.concatenate(hosts.gather(mine.relevance))
+    podcast = None if mine.podcast is None else np.concatenate(hosts.gather(mine.podcast))
+    return Prediction(relevance, podcast)
+
+
+def summarize(evaluation: Evaluation, slice_by: str | None = None) -> dict[str, Any]:
+    """What `--json` prints. `docs/evaluation.md` describes it."""
+    selection, predictions = evaluation.selection, evaluation.predictions
+    lists, catalog = selection.lists, selection.catalog
+    resampler, everything = Resampler(lists.session), {"all": np.ones(len(lists), bool)}
+    measured = {name: ranking_metrics(lists, p.relevance) for name, p in predictions.items()}
+    groups = slices.standard_slices(lists, catalog, evaluation.runs[0].dataset)
+    if slice_by and selection.tags is not None:
+        groups[slice_by] = slices.by_value(selection.tags)
+    lengths = slices.by_exact_length(lists)
+    ndcg = {name: {"ndcg@10": metrics["ndcg@10"]} for name, metrics in measured.items()}
+
+    result = compare(measured, everything, resampler)["all"]
+    result |= {
+        "left_out": int((~is_measurable(lists)).sum()),
+        "sessions": len(np.unique(lists.session)),
+        "notes": selection.notes,
+        "slices": {name: compare(measured, group, resampler) for name, group in groups.items()},
+        "by_length": compare(ndcg, lengths, resampler),
+    }
+    if (lists.label != lists.clicked).any():
+        raw = replace(lists, label=lists.clicked)
+        on_clicks = {name: ranking_metrics(raw, p.relevance) for name, p in predictions.items()}
+        result["raw_clicks"] = compare(on_clicks, everything, resampler).get("all")
+
+    for run in evaluation.runs:
+        own, (relevance, podcast) = result["rankers"][run.name], predictions[run.name]
+        own["calibration"] = calibration(relevance, lists.label)
+        if podcast is not None and (intent := intent_quality(lists, podcast, everything | lengths)):
+            own["intent_accuracy"], own["intent_auc"] = (
+                intent["all"]["accuracy"],
+                intent["all"]["auc"],
+            )
+            own["intent"] = intent
+    first, *others = measured
+    if rivals := others[len(evaluation.runs) - 1 :] or others:
+        rival = max(rivals, key=lambda name: result["rankers"][name]["ndcg@10"])
+        gain = measured[first]["ndcg@10"] - measured[rival]["ndcg@10"]
+        result["prefixes"] = {"against": rival} | extremes(lists, catalog, gain)
+    return result
+
+
+def gate(evaluation: Evaluation, old: str) -> dict[str, Any]:
+    """Whether the first run is significantly worse than `old`: one planned test, on NDCG@10."""
+    lists, new = evaluation.selection.lists, evaluation.runs[0].name
+    ours, theirs = (
+        ranking_metrics(lists, evaluation.predictions[name].relevance)["ndcg@10"]
+        for name in (new, old)
+    )
+    change, p = float(np.nanmean(ours - theirs)), Resampler(lists.session).p_value(ours - theirs)
+    return {"new": new, "old": old, "change": change, "p": p, "passed": change >= 0 or p >= LEVEL}

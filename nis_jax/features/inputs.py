@@ -1,13 +1,14 @@
 """What the scorer reads."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
-MAX_PREFIX = 32  # Match marks keep one bit of a uint32 for each character of the prefix.
+MAX_PREFIX = 31  # Matching keeps a bit of a uint32 for each character, and one for none.
 MAX_TITLE = 64
-MAX_CREATOR = 31
+MAX_CREATOR = 32  # With the space after it.
 MAX_SEQUENCE = 1 + MAX_PREFIX + MAX_TITLE + MAX_CREATOR
 MAX_FIELD = 4096  # Longer text is refused. Up to this it is cut to the lengths above.
 MAX_CANDIDATES = 1024
@@ -19,10 +20,9 @@ SHARED_ROW = 0
 class Items(NamedTuple):
     """A table of items. In training it is the whole catalog, and stays on the device."""
 
-    characters: Int[ArrayLike, "items text"]  # The title, then the creator, then padding.
-    word_start: Bool[ArrayLike, "items text"]
-    title_length: Int[ArrayLike, " items"]
-    creator_length: Int[ArrayLike, " items"]
+    text: Int[ArrayLike, "items text"]  # The creator and a space, the title, then padding.
+    title_start: Int[ArrayLike, " items"]
+    length: Int[ArrayLike, " items"]
     type: Int[ArrayLike, " items"]
     popularity: Float[ArrayLike, "items features"]
 
@@ -33,6 +33,7 @@ class Inputs(NamedTuple):
     prefix: Int[ArrayLike, "*lists characters"]
     candidates: Int[ArrayLike, "*lists candidates"]  # Indices into `items`, or NO_ITEM.
     item_row: Int[ArrayLike, "*lists candidates"]  # Rows of the ID embedding table.
+    counts: Float[ArrayLike, "*lists candidates counts"]
     items: Items
 
 
@@ -47,3 +48,16 @@ def pad_rows(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
     padded = np.full((rows, *array.shape[1:]), value, array.dtype)
     padded[: len(array)] = array
     return padded
+
+
+def spread(
+    values: np.ndarray, cells: np.ndarray, grid: tuple[int, ...], blank: int = 0
+) -> np.ndarray:
+    """Puts each value in its cell of a grid. Cells are numbered row by row."""
+    array = np.full((math.prod(grid), *values.shape[1:]), blank, values.dtype)
+    array[cells] = values
+    return array.reshape(*grid, *values.shape[1:])
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))

@@ -6,9 +6,12 @@ from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped, UInt64
+from jaxtyping import Bool, Float, Int, Shaped, UInt64
 
-PAIR_FIELDS = ("item", "clicked", "label")
+from nis_jax.catalog import Catalog
+from nis_jax.features.counts import COUNTS, ClickCounts
+
+PAIR_FIELDS = ("item", "clicked", "label", "counts")
 COLUMN_TYPES: dict[str, type] = {
     "prefix": object,
     "session": np.uint64,
@@ -22,6 +25,7 @@ COLUMN_TYPES: dict[str, type] = {
     "item": np.int32,
     "clicked": np.bool_,
     "label": np.bool_,
+    "counts": np.float16,
 }
 
 
@@ -42,6 +46,7 @@ class Lists:
     item: Int[np.ndarray, " pairs"]  # An index into the catalog.
     clicked: Bool[np.ndarray, " pairs"]  # Clicked in this list.
     label: Bool[np.ndarray, " pairs"]  # Relevant: clicked here, or later in the same search.
+    counts: Float[np.ndarray, "pairs counts"]  # As in `features.counts`; no columns until counted.
 
     def __len__(self) -> int:
         return len(self.length)
@@ -63,10 +68,13 @@ class Lists:
     def count(self, pairs: Bool[np.ndarray, " pairs"]) -> Int[np.ndarray, " lists"]:
         return np.bincount(self.owner[pairs], minlength=len(self))
 
-    def take(self, indices: Int[np.ndarray, " chosen"]) -> Self:
+    def pairs_of(self, indices: Int[np.ndarray, " chosen"]) -> Int[np.ndarray, " their_pairs"]:
         length = self.length[indices]
         shift = self.start[indices] - (np.cumsum(length, dtype=np.int64) - length)
-        pairs = np.arange(length.sum(dtype=np.int64)) + np.repeat(shift, length)
+        return np.arange(length.sum(dtype=np.int64)) + np.repeat(shift, length)
+
+    def take(self, indices: Int[np.ndarray, " chosen"]) -> Self:
+        pairs = self.pairs_of(indices)
         columns = self.columns().items()
         return type(self)(**{k: v[pairs if k in PAIR_FIELDS else indices] for k, v in columns})
 
@@ -78,13 +86,19 @@ class Lists:
         return {name: getattr(self, name) for name in COLUMN_TYPES}
 
     @classmethod
-    def empty(cls) -> Self:
-        return cls(**{name: np.empty(0, kind) for name, kind in COLUMN_TYPES.items()})
-
-    @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        parts = [cls.empty(), *parts]
+        if not parts:
+            empty = {name: np.empty(0, kind) for name, kind in COLUMN_TYPES.items()}
+            return cls(**empty | {"counts": np.empty((0, len(COUNTS)), np.float16)})
         return cls(**{k: np.concatenate([getattr(p, k) for p in parts]) for k in COLUMN_TYPES})
+
+
+def recounted(lists: Lists, catalog: Catalog, counts: ClickCounts) -> Lists:
+    """The same lists, whose items index `catalog`, with other click counts."""
+    items, item_of = np.unique(lists.item, return_inverse=True)
+    item = counts.item_rows([catalog.item_id[index] for index in items.tolist()])[item_of]
+    prefix = counts.prefix_rows(lists.prefix.tolist())[lists.owner]
+    return replace(lists, counts=counts.table.look_up(prefix, item))
 
 
 class Blocks(Protocol):

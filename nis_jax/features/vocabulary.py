@@ -41,22 +41,17 @@ class Vocabulary:
         return np.array([row_of.get(item_id, SHARED_ROW) for item_id in item_ids], np.int32)
 
     def prefixes(self, prefixes: Sequence[str]) -> Int[np.ndarray, "lists characters"]:
-        codes = text.code_points([text.fold(prefix) for prefix in prefixes], MAX_PREFIX)
-        return text.character_ids(codes, self.alphabet)
+        return text.character_ids(list(map(text.plain, prefixes)), MAX_PREFIX, self.alphabet)
 
     def items(self, catalog: Catalog) -> Items:
-        titles = [text.fold(title)[:MAX_TITLE].rstrip() for title in catalog.title]
-        creators = [text.fold(creator)[:MAX_CREATOR].rstrip() for creator in catalog.creator]
-        joined = [title + creator for title, creator in zip(titles, creators, strict=True)]
-        codes = text.code_points(joined, MAX_TITLE + MAX_CREATOR)
-        title_length = np.array([len(title) for title in titles], np.int32)
-        word_start = text.word_starts(codes)
-        word_start[np.arange(len(codes)), title_length] = True
+        titles = [text.plain(title)[:MAX_TITLE].rstrip() for title in catalog.title]
+        creators = [text.plain(name)[: MAX_CREATOR - 1].rstrip() for name in catalog.creator]
+        joined = [f"{name} {title}".lstrip() for name, title in zip(creators, titles, strict=True)]
+        length = np.array(list(map(len, joined)), np.int32)
         return Items(
-            characters=text.character_ids(codes, self.alphabet),
-            word_start=word_start,
-            title_length=title_length,
-            creator_length=np.array([len(creator) for creator in creators], np.int32),
+            text=text.character_ids(joined, MAX_CREATOR + MAX_TITLE, self.alphabet),
+            title_start=length - np.array(list(map(len, titles)), np.int32),
+            length=length,
             type=np.array([TYPE_IDS.get(kind, 0) for kind in catalog.type], np.int32),
             popularity=self._popularity(np.array(catalog.popularity, np.float64)),
         )
@@ -98,6 +93,7 @@ class ItemTable:
         self,
         prefix: Int[np.ndarray, "*lists characters"],
         candidates: Int[np.ndarray, "*lists candidates"],
+        counts: Float[np.ndarray, "*lists candidates counts"],
     ) -> Inputs:
         rows = np.where(candidates == NO_ITEM, SHARED_ROW, self.rows[candidates])
-        return Inputs(prefix, candidates, rows, self.items)
+        return Inputs(prefix, candidates, rows, counts, self.items)

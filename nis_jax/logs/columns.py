@@ -16,12 +16,12 @@ class Schema:
 
     def recognised(self, header: Sequence[str], renamed: Mapping[str, str]) -> int:
         """How many of our columns a candidate header line names."""
-        found = {_key(name) for name in header}
+        found = {column_key(name) for name in header}
         return sum(any(key in found for key in self._keys(name, renamed)) for name in self.names)
 
     def match(self, file: str, header: Sequence[str], renamed: Mapping[str, str]) -> dict[str, int]:
         """Where in the header each of our columns is."""
-        keys = [_key(name) for name in header]
+        keys = [column_key(name) for name in header]
         found = ", ".join(name[:40] for name in header[:40])
         places = {}
         for name in self.names:
@@ -32,7 +32,7 @@ class Schema:
                 places[name] = keys.index(key)
             # A name that logs and catalogs share may be meant for only one of them.
             shared = name in LOG.names and name in CATALOG.names
-            if name in renamed and key != _key(renamed[name]) and not shared:
+            if name in renamed and key != column_key(renamed[name]) and not shared:
                 raise NisError(
                     f'{file} has no column "{renamed[name]}" (found: {found}). '
                     f"Correct --column {name}=NAME."
@@ -46,12 +46,12 @@ class Schema:
         return places
 
     def _keys(self, name: str, renamed: Mapping[str, str]) -> list[str]:
-        taken = {_key(theirs) for ours, theirs in renamed.items() if ours in self.names}
-        usual = [key for key in map(_key, (name, *self.names[name])) if key not in taken]
-        return [_key(renamed[name]), *usual] if name in renamed else usual
+        taken = {column_key(theirs) for ours, theirs in renamed.items() if ours in self.names}
+        usual = [key for key in map(column_key, (name, *self.names[name])) if key not in taken]
+        return [column_key(renamed[name]), *usual] if name in renamed else usual
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
@@ -68,6 +68,7 @@ LOG = Schema(
         "request_id": (),
         "search_id": (),
         "user_id": (),
+        "action": (),
     },
     required=(("session_id",), ("prefix",), ("item_id", "title"), ("click",)),
 )

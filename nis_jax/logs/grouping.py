@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,20 @@ from nis_jax.errors import NisError
 from nis_jax.features.inputs import MAX_CANDIDATES, NO_ITEM
 from nis_jax.features.lists import Lists, changes, latest
 from nis_jax.logs.database import Database
+from nis_jax.logs.details import Facts
 from nis_jax.logs.searches import number_searches
 from nis_jax.logs.tally import Tally
 
 ROWS_AT_ONCE = 4_000_000
 
 
-def grouped_lists(database: Database, present: set[str], tally: Tally) -> Iterator[Lists]:
+class Part(NamedTuple):
+    lists: Lists
+    clicked_ranks: Facts
+    tags: Facts
+
+
+def grouped_lists(database: Database, present: set[str], tally: Tally) -> Iterator[Part]:
     """Yields whole sessions, a part of the log at a time, with each click where it fell."""
     parts = 1 + database.value("SELECT count() FROM rows") // ROWS_AT_ONCE
     for part in range(parts):
@@ -47,7 +55,7 @@ def _ordered_rows(present: set[str], part: int, parts: int) -> str:
         order = f"time, prefix, rank, {order}"
     return f"""
         WITH part AS (FROM rows WHERE session % {parts} = {part}){requests}
-        SELECT session, prefix, coalesce(index, {NO_ITEM}) AS item, click, intent, user,
+        SELECT session, prefix, coalesce(index, {NO_ITEM}) AS item, click, intent, user, tag,
             coalesce(rank, 0) AS rank, coalesce(time, 0) AS time, coalesce(search, 0) AS search,
             {"coalesce(serial, 0)" if requests else "0"} AS request, item IS NULL AS no_results
         FROM part LEFT JOIN item_index USING (item, by_title) {join}
@@ -55,9 +63,9 @@ def _ordered_rows(present: set[str], part: int, parts: int) -> str:
     """
 
 
-def _group(table: pa.Table, present: set[str], tally: Tally) -> Lists:
-    texts = table["prefix"].combine_chunks().dictionary_encode()
-    rows = {name: table[name].to_numpy() for name in table.column_names if name != "prefix"}
+def _group(table: pa.Table, present: set[str], tally: Tally) -> Part:
+    texts, tags = (table[name].combine_chunks().dictionary_encode() for name in ("prefix", "tag"))
+    rows = {name: table[name].to_numpy() for name in set(table.column_names) - {"prefix", "tag"}}
     rows["prefix"] = texts.indices.to_numpy()
     first = np.flatnonzero(_list_starts(rows, present))
     length = np.diff(first, append=len(table)).astype(np.int32)
@@ -79,6 +87,14 @@ def _group(table: pa.Table, present: set[str], tally: Tally) -> Lists:
         item=rows["item"][shown],
         clicked=rows["click"][shown],
         label=rows["click"][shown],
+        counts=np.empty((len(table), 0), np.float16),
+    )
+    tag = tags.indices.fill_null(-1).to_numpy()
+    tagged, clicks = np.flatnonzero((tag >= 0) & changes(owner, tag)), np.flatnonzero(rows["click"])
+    names = tags.dictionary.to_numpy(zero_copy_only=False)
+    facts = (
+        Facts(session[owner[clicks]], lists.turn[owner[clicks]], rows["rank"][clicks]),
+        Facts(session[owner[tagged]], lists.turn[owner[tagged]], names[tag[tagged]]),
     )
     lists = number_searches(lists, rows["search"][first] if "search_id" in present else None)
 
@@ -94,7 +110,7 @@ def _group(table: pa.Table, present: set[str], tally: Tally) -> Lists:
             f"{lists.length.max():,} candidates; the limit is {MAX_CANDIDATES:,}. Keep the top "
             "ranks only, or add a request_id column if these are several lists."
         )
-    return lists
+    return Part(lists, *facts)
 
 
 def _list_starts(rows: dict[str, np.ndarray], present: set[str]) -> Bool[np.ndarray, " rows"]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pyarrow as pa
 from etils import epath
 
 from nis_jax.catalog import INTENT_OF_TYPE, Catalog
@@ -40,13 +41,17 @@ def read_catalog(
 
 
 def load_catalog(
-    database: Database, path: epath.PathLike | None, options: ReadOptions, tally: Tally
+    database: Database, path: epath.PathLike | Catalog | None, options: ReadOptions, tally: Tally
 ) -> None:
     """Makes the table `catalog`, which is empty if there is no file."""
     database.run(
         "CREATE TABLE listed (item_id TEXT, title TEXT, creator TEXT, type TEXT, "
         "popularity DOUBLE, aliases TEXT)"
     )
+    if isinstance(path, Catalog):
+        database.connection.register("known", pa.table(path.columns()))
+        database.run("INSERT INTO listed FROM known")
+        path = None
     for file in [] if path is None else find_files([path]):
         with open_table(database, file, CATALOG, options) as table:
             rows, _ = table.select(CATALOG, options.columns)
@@ -73,7 +78,9 @@ def load_catalog(
         tally.noted[note] = sum(types[kind] for kind in unknown)
 
 
-def resolve_items(database: Database, has_catalog: bool, tally: Tally) -> Catalog:
+def resolve_items(
+    database: Database, has_catalog: bool, titles_needed: bool, tally: Tally
+) -> Catalog:
     """The catalog and the logs' other items. Makes `item_index`, from a row's item to its index."""
     database.run("""
         CREATE TABLE named AS
@@ -86,6 +93,8 @@ def resolve_items(database: Database, has_catalog: bool, tally: Tally) -> Catalo
         SELECT item, by_title, logged.title, uses, coalesce(only_title.item_id, item) AS item_id
         FROM logged LEFT JOIN only_title ON by_title AND only_title.title = item
     """)
+    if not titles_needed:
+        database.run("UPDATE named SET title = coalesce(title, item)")
     database.run("CREATE TABLE unlisted AS FROM named ANTI JOIN catalog USING (item_id)")
     database.run(f"""
         CREATE TABLE items AS SELECT *, (row_number() OVER (ORDER BY item_id) - 1)::INT AS index

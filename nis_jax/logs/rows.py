@@ -1,6 +1,7 @@
 """Loads log files into one checked table, `rows`: a row for each candidate shown."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from etils import epath
 
@@ -43,27 +44,35 @@ _CHECKS = [
     Check("intent", f"_intent IS NULL AND NOT {is_null('intent')}", "music, podcast or nothing"),
     Check("timestamp", f"_time IS NULL AND NOT {is_null('timestamp')}", EXPECTED_TIME),
 ]
+_TAG = "(tag)"
 _STORED_AS = {"rank": "rank", "timestamp": "time", "request_id": "request", "search_id": "search"}
 
 
 def load_rows(
-    database: Database, files: Sequence[epath.Path], options: ReadOptions, tally: Tally
+    database: Database,
+    files: Sequence[epath.Path],
+    options: ReadOptions,
+    tag: str | None,
+    tally: Tally,
 ) -> set[str]:
-    """Returns the `ORDERING` columns that the logs have."""
+    """Returns the `ORDERING` columns that the logs have.
+
+    `tag` is one more column to keep; without it, that is `action`, if the logs have one.
+    """
     database.run("""
         CREATE TABLE rows (
             session UBIGINT, prefix TEXT, item TEXT, by_title BOOL, title TEXT, click BOOL,
             rank INT, intent TINYINT, time BIGINT, request TEXT, search UBIGINT, user UBIGINT,
-            file INT, record BIGINT
+            tag TEXT, file INT, record BIGINT
         )
     """)
     export = ubi.Export(database, tally)
     for number, file in enumerate(files):
         with open_table(database, file, LOG, options) as table:
             if not export.add(table):
-                _insert(database, table, number, options)
+                _insert(database, table, number, options, tag)
     if joined := export.joined():
-        _insert(database, joined, len(files), ReadOptions())
+        _insert(database, joined, len(files), ReadOptions(), tag)
 
     tally.read["log files"] = len(files)
     tally.read["log rows"] = database.value("SELECT count() FROM rows")
@@ -72,9 +81,14 @@ def load_rows(
     return {name for name in ORDERING if _has_column(database, name, files, options)}
 
 
-def _insert(database: Database, table: Table, number: int, options: ReadOptions) -> None:
+def _insert(
+    database: Database, table: Table, number: int, options: ReadOptions, tag: str | None
+) -> None:
+    if tag is not None:
+        table = table.with_copy(options.columns.get(tag, tag), named=_TAG)
+        options = replace(options, columns={**options.columns, "action": _TAG})
     rows, _ = table.select(LOG, options.columns)
-    values = f"{_VALUES}, {number}, __record"
+    values = f"{_VALUES}, left(action, 200), {number}, __record"
     table.insert(database, "rows", values, f"(SELECT {_PARSED} FROM {rows})", _CHECKS)
 
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import duckdb
 
 from nis_jax.errors import NisError
 from nis_jax.features.inputs import MAX_FIELD
-from nis_jax.logs.columns import Schema
+from nis_jax.logs.columns import Schema, column_key
 from nis_jax.logs.database import Database
 
 MAX_LINE_BYTES = 2**21
@@ -45,6 +45,15 @@ class Table:
         filled = " OR ".join(f"trim({name}) <> ''" for name in places)
         rows = f"SELECT {', '.join(columns)}, __record FROM {self.source}"
         return f"(FROM ({rows}) WHERE {filled})", set(places)
+
+    def with_copy(self, column: str, named: str) -> "Table":
+        keys = list(map(column_key, self.header))
+        if column_key(column) not in keys:
+            raise NisError(
+                f'{self.name} has no column "{column}" (found: {", ".join(self.header)}).'
+            )
+        cell = self.cells[keys.index(column_key(column))]
+        return replace(self, header=[*self.header, named], cells=[*self.cells, cell])
 
     def insert(
         self, database: Database, into: str, values: str, rows: str, checks: Sequence[Check]

@@ -74,7 +74,7 @@ class Export:
         self._join()
         self._count()
         names = ["session_id", "user_id", "request_id", "prefix", "timestamp", "rank"]
-        names += ["item_id", "click"]
+        names += ["item_id", "click", "action"]
         return Table(
             self._files["queries"],
             header=names,
@@ -88,8 +88,9 @@ class Export:
 
     def _join(self) -> None:
         self._database.run(
-            "CREATE TABLE clicks AS SELECT DISTINCT query_id, item FROM events "
-            "WHERE action IN ? AND item IS NOT NULL",
+            "CREATE TABLE clicks AS SELECT query_id, item, "
+            "string_agg(action, '|') FILTER (action NOT LIKE 'click%') AS action FROM events "
+            "WHERE action IN ? AND item IS NOT NULL GROUP BY ALL",
             CLICK_ACTIONS,
         )
         self._database.run(f"""
@@ -116,7 +117,7 @@ class Export:
             )
             SELECT client || '#' || visit AS session_id, client AS user_id, query_id AS request_id,
                 text AS prefix, time * 1000 AS timestamp, rank, item AS item_id,
-                clicks.item IS NOT NULL AS click
+                clicks.item IS NOT NULL AS click, action
             FROM hit LEFT JOIN clicks USING (query_id, item)
         """)
 

@@ -4,7 +4,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from nis_jax import hashing
-from nis_jax.catalog import PODCAST, UNKNOWN_INTENT
 from nis_jax.features.lists import Lists
 
 METRICS = {"ndcg@10": "NDCG@10", "rprec": "R-precision", "mrr": "MRR", "map": "MAP"}
@@ -51,11 +50,3 @@ def ranking_metrics(
         name: np.where(measurable, np.bincount(owner, gain, len(lists)), np.nan)
         for name, gain in gains.items()
     }
-
-
-def intent_correct(
-    lists: Lists, podcast: Float[np.ndarray, " lists"]
-) -> Float[np.ndarray, " lists"]:
-    """1 where the logit has the right sign, 0 where not, and NaN where the intent is unknown."""
-    correct = (podcast > 0) == (lists.intent == PODCAST)
-    return np.where(lists.intent == UNKNOWN_INTENT, np.nan, correct)

@@ -30,6 +30,13 @@ class ModelConfig:
     match_marks: bool = False
     item_type: bool = False
     popularity: bool = False
+    match_features: bool = False
+    click_counts: bool = False
+    intent_cross: bool = False
+    head_layers: int = 1
+    encoder: str = "transformer"
+    """`lstm` is the LSTM-Char baseline, and `none` an ablation."""
+    drop: int = 0
 
     # How the function is computed. Training sets these for its devices; they are not saved.
     dtype: str = "float32"
@@ -40,6 +47,10 @@ class ModelConfig:
         for name in ("width", "layers", "heads", "mlp_width", "item_width"):
             if getattr(self, name) < 1:
                 raise NisError(f"{name} is {getattr(self, name)}; expected 1 or more.")
+        if self.encoder not in ("transformer", "lstm", "none"):
+            raise NisError(f'encoder is "{self.encoder}"; expected transformer, lstm or none.')
+        if self.encoder == "none" and (self.intent or not self.match_features):
+            raise NisError("Without an encoder, set intent = false and match_features = true.")
         if self.width % self.heads or self.width % 2:
             raise NisError(
                 f"width is {self.width}; expected an even multiple of heads ({self.heads})."

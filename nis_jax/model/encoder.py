@@ -1,5 +1,6 @@
 """The character transformer. It reads several length buckets with one set of weights."""
 
+import functools
 from collections.abc import Sequence
 
 import flax.linen as nn
@@ -11,13 +12,46 @@ from jaxtyping import Array, Bool, Float, Int
 from nis_jax import text
 from nis_jax.features.inputs import MAX_SEQUENCE
 from nis_jax.model.config import ModelConfig
-from nis_jax.model.tokens import MARKS, SEGMENTS, Tokens
+from nis_jax.model.matching import MARKS
+from nis_jax.model.tokens import SEGMENTS, Tokens
 
 
 def position_encoding(width: int) -> Float[np.ndarray, "positions width"]:
     """PE[pos, 2i] = sin(pos / 10000^(2i/d)) and PE[pos, 2i+1] = cos(pos / 10000^(2i/d))."""
     angle = np.arange(MAX_SEQUENCE)[:, None] / 10000 ** (np.arange(0, width, 2) / width)
     return np.stack([np.sin(angle), np.cos(angle)], axis=-1).reshape(-1, width).astype(np.float32)
+
+
+@jax.custom_vjp
+def _products(
+    probe: Float[Array, "s heads d"], x: Float[Array, "s t d"]
+) -> Float[Array, "s heads t"]:
+    return jnp.einsum("shd,std->sht", probe, x)
+
+
+@jax.custom_vjp
+def _mixtures(
+    weights: Float[Array, "s heads t"], x: Float[Array, "s t d"]
+) -> Float[Array, "s heads d"]:
+    return jnp.einsum("sht,std->shd", weights, x)
+
+
+def _outer(by_token: Float[Array, "s heads t"], by_feature: Float[Array, "s heads d"]) -> Array:
+    """A sum of a few outer products fuses into one pass. As a batched product it is far slower."""
+    heads = range(by_token.shape[1])
+    return functools.reduce(
+        jnp.add, (by_token[:, h, :, None] * by_feature[:, h, None] for h in heads)
+    )
+
+
+_products.defvjp(
+    lambda *inputs: (_products(*inputs), inputs),
+    lambda inputs, g: (_mixtures(g, inputs[1]), _outer(g, inputs[0])),
+)
+_mixtures.defvjp(
+    lambda *inputs: (_mixtures(*inputs), inputs),
+    lambda inputs, g: (_products(g, inputs[1]), _outer(inputs[0], g)),
+)
 
 
 class Embedding(nn.Module):
@@ -91,8 +125,8 @@ class Layer(nn.Module):
         for x, real in zip(buckets, reals, strict=True):
             query = jnp.einsum("sd,dhe->she", x[:, 0], self.query)
             probe = jnp.einsum("she,dhe->shd", query, self.key)
-            weights = self._softmax(jnp.einsum("shd,std->sht", probe, x), real[:, None])
-            pooled.append(jnp.einsum("sht,std->shd", weights, x))
+            weights = self._softmax(_products(probe, x), real[:, None])
+            pooled.append(_mixtures(weights, x))
         attended = jnp.einsum("shd,dhe->she", jnp.concatenate(pooled), self.value)
         return self._finish(jnp.concatenate([x[:, 0] for x in buckets]), attended)
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from nis_jax import devices
-from nis_jax.features.inputs import NO_ITEM, Inputs, Items, pad_rows
+from nis_jax.features.inputs import NO_ITEM, Inputs, Items, pad_rows, spread
 from nis_jax.features.lists import Lists
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model.buckets import in_passes, with_buckets
@@ -39,12 +39,15 @@ class ListScorer:
         rows = np.maximum(-(-lists.length // width), 1)
         first_row = np.cumsum(rows) - rows
         cells = first_row[lists.owner] * width + lists.position
-        candidates = np.full((rows.sum(), width), NO_ITEM, np.int32)
-        candidates[first_row, 0] = 0  # A list without candidates still gets its intent computed.
-        candidates.ravel()[cells] = lists.item
+        grid = (int(rows.sum()), width)
+        candidates, counts = (
+            spread(lists.item, cells, grid, NO_ITEM),
+            spread(lists.counts, cells, grid),
+        )
+        candidates[first_row[lists.length == 0], 0] = 0  # So that its intent is still computed.
         prefix = np.repeat(self._table.vocabulary.prefixes(lists.prefix.tolist()), rows, axis=0)
         if not self._config.buckets:
-            sample = self._table.inputs(prefix[:SAMPLE_ROWS], candidates[:SAMPLE_ROWS])
+            sample = self._table.inputs(*(x[:SAMPLE_ROWS] for x in (prefix, candidates, counts)))
             self._config = with_buckets(self._config, sample, self._rows_per_device)
 
         size, results = self._rows_per_device * jax.local_device_count(), []
@@ -52,6 +55,7 @@ class ListScorer:
             inputs = self._table.inputs(
                 devices.shard(pad_rows(prefix[start : start + size], size)),
                 devices.shard(pad_rows(candidates[start : start + size], size, NO_ITEM)),
+                devices.shard(pad_rows(counts[start : start + size], size)),
             )
             results.append(self._score(replicated_params, inputs._replace(items=self._on_devices)))
         relevance, podcast = (

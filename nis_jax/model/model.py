@@ -11,6 +11,7 @@ import numpy as np
 
 from nis_jax.catalog import Catalog, Item
 from nis_jax.errors import NisError
+from nis_jax.features.counts import ClickCounts
 from nis_jax.features.inputs import (
     MAX_CANDIDATES,
     MAX_FIELD,
@@ -18,6 +19,8 @@ from nis_jax.features.inputs import (
     Inputs,
     pad_rows,
     padded_size,
+    sigmoid,
+    spread,
 )
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model.config import ModelConfig
@@ -53,13 +56,14 @@ class Model:
     params: Params = field(repr=False)
     vocabulary: Vocabulary = field(repr=False)
     catalog: Catalog = field(repr=False)
+    counts: ClickCounts = field(repr=False)
 
     def rank(self, prefix: str, candidates: Sequence[Candidate]) -> Ranking:
         items = self._items(candidates)
         scores = jitted_score(self.params, self._encode_one(prefix, items), config=self.config)
         relevance, podcast = jax.device_get(scores)
         relevance = relevance[: len(items)]
-        probabilities = _sigmoid(relevance).tolist()
+        probabilities = sigmoid(relevance).tolist()
         hits = [
             Hit(
                 items[i].item_id,
@@ -71,7 +75,7 @@ class Model:
             )
             for i in np.argsort(-relevance, kind="stable").tolist()
         ]
-        return Ranking(hits, float(_sigmoid(podcast)) if self.config.intent else None)
+        return Ranking(hits, float(sigmoid(podcast)) if self.config.intent else None)
 
     def encode(self, prefix: str, candidates: Sequence[Candidate]) -> Inputs:
         """Inputs for `nis_jax.score`, padded to 16, 64, 256 or 1,024 candidates."""
@@ -98,10 +102,17 @@ class Model:
         lengths = pad_rows(np.array(list(map(len, lists)), int), rows)
         is_real = np.arange(padded_size(lengths.max(), FEWEST_CANDIDATES)) < lengths[:, None]
         candidates = np.where(is_real, is_real.cumsum().reshape(rows, -1) - 1, NO_ITEM)
-        items = [item for each in lists for item in each] or [Item("", "")]
-        table = ItemTable.of(Catalog.of(items), self.vocabulary)
-        prefix_ids = pad_rows(self.vocabulary.prefixes(prefixes), rows)
-        inputs = table.inputs(prefix_ids, candidates.astype(np.int32))
+        items = [item for each in lists for item in each]
+        counts = self.counts.table.look_up(
+            np.repeat(self.counts.prefix_rows(prefixes), lengths[: len(lists)], axis=0),
+            self.counts.item_rows([item.item_id for item in items]),
+        )
+        table = ItemTable.of(Catalog.of(items or [Item("", "")]), self.vocabulary)
+        inputs = table.inputs(
+            pad_rows(self.vocabulary.prefixes(prefixes), rows),
+            candidates.astype(np.int32),
+            spread(counts, np.flatnonzero(is_real), is_real.shape),
+        )
         return inputs._replace(items=jax.tree.map(lambda x: pad_rows(x, is_real.size), table.items))
 
     def _items(self, candidates: Sequence[Candidate]) -> list[Item]:
@@ -143,7 +154,3 @@ def _check_text(what: str, value: object) -> None:
         raise NisError(f"{what} is {value!r:.60}; expected text.")
     if len(value) > MAX_FIELD:
         raise NisError(f"{what} has {len(value):,} characters; the limit is {MAX_FIELD:,}.")
-
-
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))

@@ -12,6 +12,7 @@ from flax import traverse_util
 from nis_jax import storage
 from nis_jax.catalog import Catalog
 from nis_jax.errors import NisError
+from nis_jax.features.counts import ClickCounts
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.model import Model
@@ -25,6 +26,7 @@ def save(model: Model, folder: epath.Path) -> None:
         np.savez(staged / "weights.npz", allow_pickle=False, **weights)
         (staged / "vocabulary.json").write_text(json.dumps(asdict(model.vocabulary)))
         (staged / "catalog.json").write_text(json.dumps(model.catalog.columns()))
+        (staged / "counts.npz").write_bytes(model.counts.to_bytes())
         storage.MODEL.publish(staged, folder, {"config": model.config.settings()})
 
 
@@ -55,4 +57,5 @@ def load(run: epath.PathLike, catalog: epath.PathLike | None = None) -> Model:
     with np.load(io.BytesIO(read("weights.npz")), allow_pickle=False) as weights:
         params = traverse_util.unflatten_dict(dict(weights), sep="/")
     vocabulary = Vocabulary(**json.loads(read("vocabulary.json")))
-    return Model(ModelConfig(**manifest["config"]), jax.device_put(params), vocabulary, items)
+    config, counts = ModelConfig(**manifest["config"]), ClickCounts.from_bytes(read("counts.npz"))
+    return Model(config, jax.device_put(params), vocabulary, items, counts)

@@ -9,17 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nis_jax.catalog import Catalog, Item
+from nis_jax.catalog import INTENT_OF_TYPE, Catalog, Item
+from nis_jax.features.counts import COUNTS
 from nis_jax.features.inputs import MAX_SEQUENCE, NO_ITEM, Inputs
 from nis_jax.features.vocabulary import TYPE_IDS, Vocabulary
 from nis_jax.model.config import Bucket, ModelConfig
 from nis_jax.model.encoder import Encoder
-from nis_jax.model.tokens import sequence_items, sequence_lengths, tokenize
+from nis_jax.model.matching import Match
+from nis_jax.model.recurrent import RecurrentEncoder
+from nis_jax.model.tokens import Sequences
 
 Params = dict[str, Any]
 """`network`, the Flax parameters, and `item_table`, which training updates by row."""
 
 PADDING_SCORE = -1e9
+# Bring the logs of `COUNTS` near unit range.
+COUNT_CENTRES, COUNT_SCALES = np.array(list(COUNTS.values()), np.float32).T
 
 
 class Scores(NamedTuple):
@@ -37,49 +42,60 @@ class Network(nn.Module):
         self, inputs: Inputs, item_vectors: Float[Array, "lists candidates item_width"]
     ) -> Scores:
         config, items = self.config, inputs.items
-        encoded = self._encode(inputs)
-
-        features = [encoded[:, 1:]]
+        sequences = Sequences(inputs, config)
+        match = sequences.match() if config.match_marks or config.match_features else None
+        features, podcast = [], jnp.zeros(len(inputs.prefix))
+        if config.encoder != "none":
+            encoded = self._encode(sequences, match if config.match_marks else None)
+            features.append(encoded[:, 1:])
+            if config.intent:
+                podcast = nn.Dense(1, name="intent_output")(encoded[:, 0])[..., 0]
+        if config.match_features and match is not None:
+            features.append(match.features.reshape(*sequences.shape, -1)[:, 1:])
+        if config.click_counts:
+            features.append(
+                (inputs.counts.astype(jnp.float32) - COUNT_CENTRES)
+                * COUNT_SCALES
+                * np.array([not config.drop >> i & 1 for i in range(len(COUNTS))])
+            )
+        if config.intent_cross:
+            sign = np.array([0] + [2 * v - 1 for v in INTENT_OF_TYPE.values()])
+            features.append(
+                jax.nn.log_sigmoid(
+                    jnp.asarray(sign)[items.type[inputs.candidates]] * podcast[:, None]
+                )[..., None]
+            )
         if config.item_embedding:
             features.append(item_vectors)
         if config.item_type:
             features.append(jax.nn.one_hot(items.type[inputs.candidates], 1 + len(TYPE_IDS)))
         if config.popularity:
             features.append(items.popularity[inputs.candidates])
-        hidden = nn.Dense(config.mlp_width, dtype=config.dtype, name="ranking_hidden")
+        hidden = jnp.concatenate(features, axis=-1)
+        for index in range(config.head_layers):
+            dense = nn.Dense(config.mlp_width, dtype=config.dtype, name=f"ranking_{index}")
+            hidden = nn.silu(dense(hidden))
         # Logits stay in float32: bfloat16 has too few values to keep candidates apart. The bias
         # starts near the odds that one candidate of a typical list is relevant.
         output = nn.Dense(1, bias_init=nn.initializers.constant(-3.0), name="ranking_output")
-        relevance = output(nn.relu(hidden(jnp.concatenate(features, axis=-1))))[..., 0]
-
-        podcast = jnp.zeros(len(encoded))
-        if config.intent:
-            podcast = nn.Dense(1, name="intent_output")(encoded[:, 0])[..., 0]
+        relevance = output(hidden)[..., 0]
         return Scores(jnp.where(inputs.candidates != NO_ITEM, relevance, PADDING_SCORE), podcast)
 
     @nn.nowrap
-    def _encode(self, inputs: Inputs) -> Float[Array, "lists 1+candidates width"]:
-        config, item = self.config, sequence_items(inputs)
-        if config.buckets:
-            buckets = config.buckets
-            order = jnp.argsort(-sequence_lengths(inputs, config).ravel())
-        else:
-            buckets, order = (Bucket(item.size, MAX_SEQUENCE),), jnp.arange(item.size)
+    def _encode(
+        self, sequences: Sequences, marks: Match | None
+    ) -> Float[Array, "lists 1+candidates width"]:
+        count = len(sequences.lengths)
+        buckets = self.config.buckets or (Bucket(count, MAX_SEQUENCE),)
+        order = jnp.argsort(-sequences.lengths) if self.config.buckets else jnp.arange(count)
         ends = np.cumsum([bucket.sequences for bucket in buckets])
-        tokens = [
-            tokenize(
-                inputs.prefix[part // item.shape[1]],
-                item.ravel()[part],
-                inputs.items,
-                bucket.width,
-                config,
-            )
-            for bucket, part in zip(buckets, jnp.split(order, ends), strict=False)
-        ]
-        encoded = Encoder(config, name="encoder")(tokens)
-        in_place = jnp.zeros((item.size, config.width))
+        parts = zip(jnp.split(order, ends), buckets, strict=False)
+        tokens = [sequences.tokens(part, bucket.width, marks) for part, bucket in parts]
+        encoder = RecurrentEncoder if self.config.encoder == "lstm" else Encoder
+        encoded = encoder(self.config, name="encoder")(tokens)
+        in_place = jnp.zeros((count, self.config.width))
         in_place = in_place.at[order[: ends[-1]]].set(encoded, unique_indices=True)
-        return in_place.reshape(*item.shape, config.width)
+        return in_place.reshape(*sequences.shape, -1)
 
 
 def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
@@ -93,6 +109,7 @@ def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
     inputs = inputs._replace(
         prefix=inputs.prefix.reshape(-1, inputs.prefix.shape[-1]),
         candidates=inputs.candidates.reshape(-1, candidates),
+        counts=inputs.counts.reshape(-1, candidates, len(COUNTS)),
     )
     item_vectors = jnp.asarray(params["item_table"])[inputs.item_row.reshape(-1, candidates)]
     scores: Any = Network(config).apply({"params": params["network"]}, inputs, item_vectors)
@@ -106,7 +123,10 @@ jitted_score = jax.jit(score, static_argnames="config")
 def init_params(key: Array, config: ModelConfig, item_rows: int) -> Params:
     """The item table starts at zero, so an ID says nothing until there is evidence about it."""
     blank, first = Vocabulary("", [], []), np.zeros((1, 1), np.int32)
-    inputs = Inputs(blank.prefixes([""]), first, first, blank.items(Catalog.of([Item("", "")])))
+    counts = np.zeros((1, 1, len(COUNTS)))
+    inputs = Inputs(
+        blank.prefixes([""]), first, first, counts, blank.items(Catalog.of([Item("", "")]))
+    )
     vectors = jnp.zeros((1, 1, config.item_width))
     return {
         "network": Network(config).init(key, jax.tree.map(jnp.asarray, inputs), vectors)["params"],

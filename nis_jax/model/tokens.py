@@ -1,115 +1,78 @@
-"""Lays a prefix and an item out as one sequence: start token, prefix, title, creator."""
+"""Lays a prefix and an item out as one sequence: start token, prefix, creator, title."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Int, UInt32
+from jaxtyping import Array, Bool, Int
 
 from nis_jax import text
-from nis_jax.features.inputs import MAX_PREFIX, NO_ITEM, Inputs, Items
+from nis_jax.features.inputs import NO_ITEM, Inputs, Items
 from nis_jax.model.config import ModelConfig
+from nis_jax.model.matching import Match, match
 
 SEGMENTS = 3
-LONGEST_RUN = 7
-MARKS = 2 * (LONGEST_RUN + 1)
 
 
 class Tokens(NamedTuple):
     character: Int[Array, "sequences width"]
     segment: Int[Array, "sequences width"]  # 0 prefix, 1 title, 2 creator.
     position: Int[Array, "sequences width"]  # Counts from 1 in each segment; the start token is 0.
-    mark: Int[Array, "sequences width"] | None
     real: Bool[Array, "sequences width"]
+    mark: Int[Array, "sequences width"] | None
 
 
-def sequence_items(inputs: Inputs) -> Int[Array, "lists 1+candidates"]:
-    """The item in each of a list's sequences. The first has none: it is for the intent."""
-    return jnp.pad(inputs.candidates, ((0, 0), (1, 0)), constant_values=NO_ITEM)
+class Sequences:
+    """For each list, a sequence with no item, for the intent, and then one for each candidate."""
+
+    def __init__(self, inputs: Inputs, config: ModelConfig) -> None:
+        item = jnp.pad(inputs.candidates, ((0, 0), (1, 0)), constant_values=NO_ITEM)
+        self.shape = item.shape
+        self._item, self._items = item.ravel(), Items(*map(jnp.asarray, inputs.items))
+        self._prefix = jnp.repeat(inputs.prefix, item.shape[1], axis=0)
+        has_item = self._item != NO_ITEM
+        self._title_start = self._items.title_start[self._item] * has_item
+        self._first = self._title_start * (not config.creator)
+        self._end = self._items.length[self._item] * has_item
+
+        is_intent = (jnp.arange(item.size) % item.shape[1] == 0) & config.intent
+        lengths = 1 + jnp.count_nonzero(self._prefix, axis=-1) + self._end - self._first
+        self.lengths = jnp.where(has_item | is_intent, lengths, 0)
+        """0 for a sequence that need not be computed."""
+
+    def match(self) -> Match:
+        texts = self._items.text[self._item].T
+        place = jnp.arange(len(texts))[:, None]
+        read = (place >= self._first) & (place < self._end)
+        return match(self._prefix, texts * read, self._title_start)
+
+    def tokens(self, chosen: Int[Array, " sequences"], width: int, marks: Match | None) -> Tokens:
+        first, title, end, item = (
+            values[chosen, None]
+            for values in (self._first, self._title_start, self._end, self._item)
+        )
+        prefix, slot = self._prefix[chosen], jnp.arange(width)
+        offset = first + slot - 1 - jnp.count_nonzero(prefix, axis=-1)[:, None]
+        in_text = (offset >= first) & (offset < end)
+        in_title = in_text & (offset >= title)
+        place = offset.clip(0, self._items.text.shape[1] - 1)
+
+        def joined(start: int, of_prefix: Array, of_text: Array) -> Array:
+            opening = jnp.pad(of_prefix, ((0, 0), (1, width)), constant_values=((0, 0), (start, 0)))
+            return jnp.where(in_text, of_text, opening[:, :width])
+
+        character = joined(text.START, prefix, self._items.text[item, place]) % text.WORD_START
+        mark = None
+        if marks is not None:
+            mark = joined(0, marks.prefix_marks[chosen], marks.text_marks[place, chosen[:, None]])
+        return Tokens(
+            character=jnp.where(character < text.CHARACTER_ROWS, character, text.RARE),
+            segment=jnp.where(in_text, 2 - in_title, 0),
+            position=jnp.where(in_text, 1 + offset - in_title * title, slot),
+            real=offset < end,
+            mark=mark,
+        )
 
 
 def sequence_lengths(inputs: Inputs, config: ModelConfig) -> Int[Array, "lists 1+candidates"]:
-    """Tokens in each sequence; 0 for one that need not be computed."""
-    item = sequence_items(inputs)
-    lengths = 1 + jnp.count_nonzero(inputs.prefix, axis=-1)[:, None]
-    lengths += _text_lengths(inputs.items, item, config)[1]
-    is_intent = (jnp.arange(item.shape[1]) == 0) & config.intent
-    return jnp.where((item != NO_ITEM) | is_intent, lengths, 0)
-
-
-def tokenize(
-    prefix: Int[Array, "sequences characters"],
-    item: Int[Array, " sequences"],
-    items: Items,
-    width: int,
-    config: ModelConfig,
-) -> Tokens:
-    slot = jnp.arange(width)
-    title_length, text_length = (n[:, None] for n in _text_lengths(items, item, config))
-    offset = slot - 1 - jnp.count_nonzero(prefix, axis=-1)[:, None]
-    in_text = (offset >= 0) & (offset < text_length)
-    in_creator = offset >= title_length
-
-    def from_item(table: Array) -> Array:
-        return table.at[item[:, None], offset].get(mode="clip", wrap_negative_indices=False)
-
-    opening = jnp.pad(prefix, ((0, 0), (1, width)), constant_values=((0, 0), (text.START, 0)))
-    character = jnp.where(in_text, from_item(jnp.asarray(items.characters)), opening[:, :width])
-    mark = None
-    if config.match_marks:
-        mark = _match_marks(prefix, character, in_text, from_item(jnp.asarray(items.word_start)))
-    return Tokens(
-        character=jnp.where(character < text.CHARACTER_ROWS, character, text.RARE),
-        segment=jnp.where(in_text, 1 + in_creator, 0),
-        position=jnp.where(in_text, 1 + offset - in_creator * title_length, slot),
-        mark=mark,
-        real=offset < text_length,
-    )
-
-
-def _text_lengths(items: Items, item: Array, config: ModelConfig) -> tuple[Array, Array]:
-    """Characters in the title, and in all the text that the model reads of the item."""
-    title = jnp.asarray(items.title_length)[item] * (item != NO_ITEM)
-    creator = jnp.asarray(items.creator_length)[item] * (item != NO_ITEM)
-    return title, title + creator * config.creator
-
-
-def _match_marks(
-    prefix: Int[Array, "sequences characters"],
-    character: Int[Array, "sequences width"],
-    in_text: Bool[Array, "sequences width"],
-    word_start: Bool[Array, "sequences width"],
-) -> Int[Array, "sequences width"]:
-    """For each character, `2 * run + anchored`.
-
-    `run` is the length of the longest run shared by the prefix and the item's text that ends at
-    the character. `anchored` says that a shared run ending there starts at the prefix's first
-    character and at a word of the text.
-
-    Bit i of a mask at text position j stands for the pair (prefix[i], text[j]), so one integer
-    operation follows all the diagonals of the comparison table at once.
-    """
-    bits = jnp.uint32(1) << jnp.arange(MAX_PREFIX, dtype=jnp.uint32)
-    equal = jnp.where(character[:, None] == prefix[:, :, None], bits[:, None], 0).sum(axis=1)
-    equal = jnp.where(in_text, equal, 0)
-
-    runs = [equal]
-    for length in range(1, LONGEST_RUN):
-        runs.append(runs[-1] & _along_diagonal(equal, length))
-
-    anchored, unbroken = equal & word_start.astype(jnp.uint32), equal
-    for distance in (1, 2, 4, 8, 16):
-        anchored |= unbroken & _along_diagonal(anchored, distance)
-        unbroken &= _along_diagonal(unbroken, distance)
-
-    masks = jnp.stack([anchored, *runs])
-    in_prefix = lax.reduce_or(masks, axes=(2,))[..., None]
-    own_bit = jnp.pad(bits, (1, character.shape[1]))[: character.shape[1]]
-    hit = (masks | (in_prefix & own_bit)) != 0
-    return hit[0] + 2 * hit[1:].sum(axis=0)
-
-
-def _along_diagonal(
-    masks: UInt32[Array, "sequences width"], distance: int
-) -> UInt32[Array, "sequences width"]:
-    return jnp.pad(masks, ((0, 0), (distance, 0)))[:, :-distance] << distance
+    sequences = Sequences(inputs, config)
+    return sequences.lengths.reshape(sequences.shape)

@@ -25,7 +25,8 @@ class History:
 
     @property
     def best(self) -> dict[str, float]:
-        return max(self.points, key=lambda point: point["validation/ndcg@10"])
+        """Without validation, the last."""
+        return max(self.points, key=lambda point: point.get("validation/ndcg@10", point["step"]))
 
     @property
     def since_best(self) -> int:
@@ -97,10 +98,7 @@ class Checkpoints:
     def _read(self, step: int, like: Checkpoint) -> Checkpoint:
         folder = self.folder / str(step)
         manifest = storage.CHECKPOINT.read(folder)
-        with storage.scratch() as local:
-            for name in manifest["files"]:
-                (local / name).parent.mkdir(parents=True, exist_ok=True)
-                (local / name).write_bytes(storage.CHECKPOINT.read_file(folder, manifest, name))
+        with storage.CHECKPOINT.fetched(folder) as local:
             arrays = _checkpointer().restore(local / "arrays", _arrays(like))
         return Checkpoint(arrays["state"], arrays["best_params"], History(manifest["points"]))
 

@@ -40,6 +40,8 @@ class TrainingConfig:
     """As a share of the steps."""
     weight_decay: float = 0.01
     clip_norm: float = 1.0
+    listwise: float = 0.0
+    """The weight of a softmax term in the ranking loss."""
 
     item_min_count: int = 5
     """Items in fewer training lists than this share one embedding."""
@@ -112,7 +114,17 @@ PAPER = Config(ModelConfig(), TrainingConfig())
 DEFAULT = PAPER.updated(
     {
         "model": {
-            **dict.fromkeys(("creator", "match_marks", "item_type", "popularity"), True),
+            **dict.fromkeys(
+                (
+                    "creator",
+                    "match_marks",
+                    "item_type",
+                    "popularity",
+                    "match_features",
+                    "click_counts",
+                ),
+                True,
+            ),
             "width": 32,
             "layers": 1,
             "mlp_width": 64,
@@ -125,5 +137,8 @@ LARGE = DEFAULT.updated(
         "model": {"width": 128, "layers": 4, "mlp_width": 512, "item_width": 32},
         "training": {"learning_rate": 0.001},
     }
+)
+LSTM_CHAR = PAPER.updated(
+    {"model": {"encoder": "lstm", "layers": 1, "item_embedding": False, "intent": False}}
 )
 PRESETS = {"default": DEFAULT, "paper": PAPER, "large": LARGE}

@@ -14,9 +14,10 @@ import numpy as np
 from nis_jax import devices
 from nis_jax.dataset.batches import Batch, Batcher, batches
 from nis_jax.dataset.schedule import Schedule
-from nis_jax.features.lists import Blocks, read_range
+from nis_jax.features.lists import Blocks, Lists, read_range
 from nis_jax.features.vocabulary import ItemTable
-from nis_jax.metrics.ranking import intent_correct, ranking_metrics
+from nis_jax.metrics.classification import intent_correct
+from nis_jax.metrics.ranking import ranking_metrics
 from nis_jax.model.buckets import with_buckets
 from nis_jax.model.list_scorer import ListScorer
 from nis_jax.model.scorer import Params
@@ -40,10 +41,11 @@ class Trainer:
         self,
         config: Config,
         train: Blocks,
-        validation: Blocks,
+        validation: Blocks | None,
         table: ItemTable,
         checkpoints: Checkpoints,
         monitor: Monitor,
+        first_params: Params | None = None,
     ) -> None:
         training = config.training
         self._train, self._checkpoints, self._monitor = train, checkpoints, monitor
@@ -56,17 +58,20 @@ class Trainer:
         self._scorer = ListScorer(model, table, self._items)
         first = train.block(0)  # The same on every host, so they compile the same shape.
         sample = self._batcher.batch(first, 0, np.arange(len(first)), len(first))
-        inputs = table.inputs(np.asarray(sample.prefix), np.asarray(sample.candidates))
+        inputs = sample.inputs(table.items)
         self.config = replace(config, model=with_buckets(model, inputs, self._lists_per_device))
         self._step = devices.on_all_devices(functools.partial(train_step, config=self.config))
 
         self._interval = math.ceil(training.steps / training.validations)
         # Enough to choose between weights, at a tenth or so of the time that training takes.
         size = int(np.clip(self._interval * training.batch_size // 4, *VALIDATION_LISTS))
-        share = hosts.share(min(size, sum(validation.sizes)))
-        self._validation = read_range(validation, share.start, share.stop)
+        self._validation: Lists | None = None
+        if validation is not None:
+            share = hosts.share(min(size, sum(validation.sizes)))
+            self._validation = read_range(validation, share.start, share.stop)
 
         fresh = jax.device_get(init_state(config, table.vocabulary.item_rows))
+        fresh = fresh._replace(params=first_params or fresh.params)
         start = checkpoints.restore(Checkpoint(fresh, fresh.params, History()), monitor.notice)
         self.step, self._state = int(start.state.step), devices.replicate(start.state)
         self.best_params: Params = start.best_params
@@ -107,16 +112,16 @@ class Trainer:
         return outcome
 
     def _validate(self, losses: dict[str, float]) -> None:
-        lists = self._validation
-        relevance, podcast = self._scorer(self._state.params, lists)
-        measured = ranking_metrics(lists, relevance)
-        if self.config.model.intent:
-            measured["intent_accuracy"] = intent_correct(lists, podcast)
-        columns = np.concatenate(hosts.gather(np.stack(list(measured.values()), axis=1))).T
-        point = {"step": self.step, "time": time.time(), **losses, "validation/ndcg@10": 0.0}
-        for name, values in zip(measured, columns, strict=True):
-            if not np.isnan(values).all():
-                point[f"validation/{name}"] = float(np.nanmean(values))
+        point = {"step": self.step, "time": time.time(), **losses}
+        if (lists := self._validation) is not None:
+            relevance, podcast = self._scorer(self._state.params, lists)
+            measured = ranking_metrics(lists, relevance)
+            if self.config.model.intent:
+                measured["intent_accuracy"] = intent_correct(lists, podcast)
+            columns = np.concatenate(hosts.gather(np.stack(list(measured.values()), axis=1))).T
+            for name, values in zip(measured, columns, strict=True):
+                if not np.isnan(values).all():
+                    point[f"validation/{name}"] = float(np.nanmean(values))
         self.history.points.append(point)
         if self.history.since_best == 0:
             self.best_params = self._finite(self._state.params)

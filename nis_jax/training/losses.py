@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
 from nis_jax.catalog import PODCAST, UNKNOWN_INTENT
 from nis_jax.dataset.batches import Batch
-from nis_jax.model.config import ModelConfig
 from nis_jax.model.scorer import Scores
+from nis_jax.training.config import Config
 
 
 class Losses(NamedTuple):
@@ -18,13 +19,20 @@ class Losses(NamedTuple):
 
 
 def summed_losses(
-    scores: Scores, batch: Batch, weight: Float[Array, " lists"], config: ModelConfig
+    scores: Scores, batch: Batch, weight: Float[Array, " lists"], config: Config
 ) -> Losses:
     """Σ_lists weight · Σ_candidates BCE(relevance, label) and Σ_lists weight · BCE(intent)."""
-    pairs = optax.sigmoid_binary_cross_entropy(scores.relevance, jnp.asarray(batch.label))
+    label, pair_weight = jnp.asarray(batch.label), jnp.asarray(batch.pair_weight)
+    pairs = optax.sigmoid_binary_cross_entropy(scores.relevance, label)
+    if config.training.listwise:
+        # A softmax over log-probabilities, unlike one over logits, agrees with the first term on
+        # what the best scores are, so they stay calibrated.
+        log_p = jax.nn.log_sigmoid(scores.relevance)
+        log_total = jax.nn.logsumexp(log_p, axis=-1, b=pair_weight + 1e-9, keepdims=True)
+        pairs += config.training.listwise * label * (log_total - log_p)
     intent = optax.sigmoid_binary_cross_entropy(scores.podcast, jnp.equal(batch.intent, PODCAST))
-    has_intent = jnp.not_equal(batch.intent, UNKNOWN_INTENT) & config.intent
+    has_intent = jnp.not_equal(batch.intent, UNKNOWN_INTENT) & config.model.intent
     return Losses(
-        ranking=jnp.sum(weight[:, None] * batch.pair_weight * pairs),
+        ranking=jnp.sum(weight[:, None] * pair_weight * pairs),
         intent=jnp.sum(weight * has_intent * intent),
     )

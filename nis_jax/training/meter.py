@@ -66,7 +66,7 @@ class Meter:
             self._step,
             self._steps,
             self._loss,
-            history.points[-1]["validation/ndcg@10"] if history.points else None,
+            history.points[-1].get("validation/ndcg@10") if history.points else None,
             pairs_per_second=self._pairs / seconds,
             seconds_left=seconds / timed * (self._steps - self._step),
         )

@@ -7,12 +7,15 @@ import jax
 from etils import epath
 
 from nis_jax import devices, locking, storage
+from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.source import Source
 from nis_jax.dataset.store import open_dataset
 from nis_jax.errors import NisError
+from nis_jax.features.counts import ClickCounts
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model import saved
 from nis_jax.model.model import Model
+from nis_jax.model.scorer import Params
 from nis_jax.monitor import Monitor
 from nis_jax.training import hosts
 from nis_jax.training.checkpoints import Checkpoints
@@ -20,6 +23,7 @@ from nis_jax.training.config import Config
 from nis_jax.training.curves import write_curves
 from nis_jax.training.loop import Trainer
 from nis_jax.training.run_folder import RunFolder
+from nis_jax.training.warm_start import remapped
 
 SHARED_FOLDER_SECONDS = 10
 
@@ -30,6 +34,8 @@ def train(
     config: Config,
     monitor: Monitor,
     *,
+    init_from: str | None = None,
+    refit: bool = False,
     overwrite: bool = False,
     checkpoint_seconds: float = 120,
 ) -> None:
@@ -43,7 +49,7 @@ def train(
 
         token = hosts.on_leader(claim)
         hosts.together(lambda: _check_shared(run.path, token))
-        hosts.on_leader(lambda: run.begin(source, config, overwrite, monitor))
+        hosts.on_leader(lambda: run.begin(source, config, init_from, refit, overwrite, monitor))
         if hosts.on_leader(run.is_finished):
             monitor.notice(f"{out} has already finished. Pass --overwrite to train it again.")
         else:
@@ -62,14 +68,20 @@ def _check_shared(folder: epath.Path, token: str) -> None:
 
 
 def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
-    config, dataset = hosts.together(lambda: (run.config(), open_dataset(run.dataset())))
-    training, splits = config.training, dataset.splits
-    vocabulary = dataset.vocabulary(training.item_min_count)
-    table = hosts.together(lambda: ItemTable.of(dataset.catalog, vocabulary))
-    trainer = Trainer(
-        config, splits["train"], splits["validation"], table, Checkpoints(run.checkpoints), monitor
-    )
-    epochs = training.steps * training.batch_size / sum(splits["train"].sizes)
+    def load() -> tuple[Config, Dataset, bool, ItemTable, Params | None]:
+        record, config, dataset = run.record(), run.config(), open_dataset(run.dataset())
+        vocabulary = dataset.vocabulary(config.training.item_min_count, record["refit"])
+        params = None
+        if record["init_from"]:
+            params = remapped(saved.load(record["init_from"]), vocabulary)
+        return config, dataset, record["refit"], ItemTable.of(dataset.catalog, vocabulary), params
+
+    config, dataset, refit, table, first_params = hosts.together(load)
+    training, lists = config.training, dataset.training(refit)
+    validation = None if refit else dataset.splits["validation"]
+    checkpoints = Checkpoints(run.checkpoints)
+    trainer = Trainer(config, lists, validation, table, checkpoints, monitor, first_params)
+    epochs = training.steps * training.batch_size / sum(lists.sizes)
     monitor.notice(
         f"Backend {jax.default_backend()}: {jax.device_count()} × {jax.local_devices()[0].device_kind} "
         f"on {jax.process_count()} host(s), computing in {trainer.config.model.dtype}.\n"
@@ -83,15 +95,19 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
         lambda history: hosts.on_leader(lambda: write_curves(history, run.curves)),
     )
 
-    model = Model(config.model, trainer.best_params, vocabulary, dataset.catalog)
-    hosts.on_leader(lambda: saved.save(model, run.model))
+    def finish() -> None:
+        counts = dataset.counts("everything") if config.model.click_counts else ClickCounts.empty()
+        model = Model(config.model, trainer.best_params, table.vocabulary, dataset.catalog, counts)
+        run.note(history=trainer.history.points)
+        saved.save(model, run.model)
+
+    hosts.on_leader(finish)
     best = trainer.history.best
     if trainer.step < training.steps:
         monitor.notice(f"Stopped early at step {trainer.step}: validation had stopped improving.")
-    monitor.notice(
-        f"Saved the weights of step {best['step']}, with validation NDCG@10 "
-        f"{best['validation/ndcg@10']:.4f}, in {run.model}"
-    )
+    ndcg = best.get("validation/ndcg@10")
+    quality = "" if ndcg is None else f", with validation NDCG@10 {ndcg:.4f},"
+    monitor.notice(f"Saved the weights of step {best['step']}{quality} in {run.model}")
 
 
 def require_accelerator() -> None:

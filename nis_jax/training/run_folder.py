@@ -9,9 +9,10 @@ from nis_jax import devices, storage
 from nis_jax.dataset.source import Source
 from nis_jax.dataset.store import write_dataset
 from nis_jax.errors import NisError
-from nis_jax.model.saved import FOLDER_IN_RUN
+from nis_jax.model import saved
 from nis_jax.monitor import Monitor
 from nis_jax.training.config import AUTOMATIC, PAPER, Config
+from nis_jax.training.warm_start import check_same_shape
 
 _FITTED = ("steps", "batch_size", "candidates")
 
@@ -22,7 +23,7 @@ class RunFolder:
 
     @property
     def model(self) -> epath.Path:
-        return self.path / FOLDER_IN_RUN
+        return self.path / saved.FOLDER_IN_RUN
 
     @property
     def checkpoints(self) -> epath.Path:
@@ -31,6 +32,10 @@ class RunFolder:
     @property
     def curves(self) -> epath.Path:
         return self.path / "curves"
+
+    @property
+    def baselines(self) -> epath.Path:
+        return self.path / "baselines"
 
     def record(self) -> dict[str, Any]:
         return storage.RUN.read(self.path)
@@ -45,29 +50,43 @@ class RunFolder:
     def is_finished(self) -> bool:
         return storage.MODEL.is_whole(self.model)
 
-    def begin(self, source: Source, config: Config, overwrite: bool, monitor: Monitor) -> None:
+    def note(self, **facts: Any) -> None:
+        storage.RUN.write(self.path, self.record() | facts)
+
+    def begin(
+        self,
+        source: Source,
+        config: Config,
+        init_from: str | None,
+        refit: bool,
+        overwrite: bool,
+        monitor: Monitor,
+    ) -> None:
         """Starts the run, or checks that this is the command that started it."""
-        identity = source.identity()
+        identity = source.identity
         elsewhere = source.prepared and storage.absolute(source.prepared)
         if elsewhere == storage.absolute(self.path / "dataset"):
             elsewhere = None
         place = {"dataset": elsewhere and str(elsewhere)}
+        start = {"init_from": init_from and str(storage.absolute(init_from)), "refit": refit}
         if storage.RUN.owns(self.path) and not overwrite:
-            self._check_same(identity, config)
-            if self.is_finished():
+            self._check_same(identity, start, config)
+            self.note(**place)  # The dataset may have moved.
+            if self.is_finished() or self.has_its_dataset():
                 return
-            storage.RUN.write(self.path, self.record() | place)  # The dataset may have moved.
-            if storage.DATASET.is_whole(self.dataset()) and self._has_own_dataset():
-                return
+        elif init_from:
+            if storage.absolute(init_from) in map(storage.absolute, (self.path, self.model)):
+                raise NisError("--init-from is the run being replaced. Choose another --out.")
+            check_same_shape(saved.load(init_from).config, config.model)
 
         dataset = source.load(monitor)  # Bad input stops here, before anything is replaced.
         if not source.prepared:
             storage.DATASET.check_ours_or_empty(self.path / "dataset")
         if overwrite or not storage.RUN.owns(self.path):
-            for folder in (self.model, self.checkpoints, self.curves):
+            for folder in (self.model, self.checkpoints, self.curves, self.baselines):
                 if folder.exists():
                     folder.rmtree()
-            train = dataset.splits["train"]
+            train = dataset.training(refit)
             longest = int(train.block(0).length.max())
             training = config.training.fitted(sum(train.sizes), longest, devices.is_accelerated())
             record = {
@@ -75,20 +94,22 @@ class RunFolder:
                 "source": identity,
                 "fingerprint": dataset.summary.fingerprint,
             }
-            storage.RUN.write(self.path, record | place)
+            storage.RUN.write(self.path, record | place | start)
         if not source.prepared:
             write_dataset(dataset, self.path / "dataset")
 
-    def _has_own_dataset(self) -> bool:
+    def has_its_dataset(self) -> bool:
+        if not storage.DATASET.is_whole(self.dataset()):
+            return False
         summary = storage.DATASET.read(self.dataset())["summary"]
         return bool(summary["fingerprint"] == self.record()["fingerprint"])
 
-    def _check_same(self, identity: dict[str, Any], config: Config) -> None:
+    def _check_same(self, identity: dict[str, Any], start: dict[str, Any], config: Config) -> None:
         record = self.record()
         before = record["source"]
         if "dataset" in identity:  # It may be the one that was prepared from the run's logs.
             before = {"dataset": record["fingerprint"][:16]}
-        differences = _differences(before, identity)
+        differences = _differences(before, identity) + _differences(record, start)
         for table, settings in config.settings().items():
             given = {k: v for k, v in settings.items() if not (k in _FITTED and v == AUTOMATIC)}
             differences += _differences(record["config"][table], given)

@@ -12,7 +12,6 @@ from nis_jax.dataset.batches import Batch
 from nis_jax.devices import AXIS
 from nis_jax.features.inputs import Inputs, Items
 from nis_jax.model.buckets import in_passes
-from nis_jax.model.config import ModelConfig
 from nis_jax.model.scorer import Params, init_params, jitted_score
 from nis_jax.training.config import Config, TrainingConfig
 from nis_jax.training.losses import Losses, summed_losses
@@ -47,7 +46,7 @@ def train_step(
     # Dividing by the global weight, where a mean of means would not, keeps uneven batches right.
     weight = batch.weight / jnp.maximum(lax.psum(jnp.sum(batch.weight), AXIS), 1e-9)
     gathered = {"network": state.params["network"], "item_table": table[rows]}
-    losses, gradients = _gradients(gathered, items, batch, weight, config.model)
+    losses, gradients = _gradients(gathered, items, batch, weight, config)
 
     pairs = jnp.sum(jnp.greater(batch.pair_weight, 0))
     losses, network_gradient, pairs, requests = lax.psum(
@@ -69,12 +68,12 @@ def train_step(
 
 
 def _gradients(
-    gathered: Params, items: Items, batch: Batch, weight: Array, config: ModelConfig
+    gathered: Params, items: Items, batch: Batch, weight: Array, config: Config
 ) -> tuple[Losses, Params]:
     """`gathered` has one row of the item table for each pair, so nothing here sweeps the table."""
 
     def loss(params: Params, inputs: Inputs, chosen: Array) -> tuple[Array, Losses]:
-        scores = jitted_score(params, inputs, config=config)
+        scores = jitted_score(params, inputs, config=config.model)
         losses = summed_losses(scores, batch, weight * chosen, config)
         return losses.ranking + losses.intent, losses
 
@@ -84,7 +83,7 @@ def _gradients(
 
     own_row = jnp.arange(jnp.size(batch.candidates)).reshape(jnp.shape(batch.candidates))
     zero = Losses(jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, gathered)
-    return in_passes(add, zero, Inputs(batch.prefix, batch.candidates, own_row, items), config)
+    return in_passes(add, zero, batch.inputs(items)._replace(item_row=own_row), config.model)
 
 
 def _sum_by_row(

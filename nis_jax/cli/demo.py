@@ -1,0 +1,46 @@
+"""`nis demo`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from nis_jax.cli import options
+
+PREFIXES = ("dai", "the dai", "joe rog", "billie ei", "beyonse")
+
+
+def demo(
+    out: Annotated[str, Option(metavar="RUN")] = "runs/demo",
+    sessions: Annotated[int, Option(min=100, help="How many to simulate.")] = 20_000,
+    steps: Annotated[int, Option(min=1)] = 2000,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Simulate logs over the built-in catalog, train, evaluate, and show a few searches."""
+    import nis_jax
+    from nis_jax import devices
+    from nis_jax.catalog import built_in_catalog
+    from nis_jax.cli.console import print_tables
+    from nis_jax.dataset.source import Source
+    from nis_jax.evaluation.evaluate import Request, predict, summarize
+    from nis_jax.evaluation.tables import Table, main_table
+    from nis_jax.retrieval.plain import PlainSearch
+    from nis_jax.training.run import train
+
+    source = Source([], built_in_catalog(), simulated_sessions=sessions)
+    with options.on_hosts() as monitor:
+        if warning := devices.unused_accelerator():
+            monitor.notice(f"Warning: {warning}")
+        train(source, out, options.settings("default", steps=steps), monitor, overwrite=overwrite)
+        print_tables(main_table(summarize(predict(Request([out]), monitor))))
+
+    model = nis_jax.load(out)
+    search, rows = PlainSearch(model.catalog).search, []
+    for prefix in PREFIXES:
+        ranking = model.rank(prefix, [model.catalog.item_id[item] for item in search(prefix)])
+        for place, hit in enumerate(ranking.hits[:3]):
+            name = f"{hit.title[:32]}{' · ' * bool(hit.creator)}{hit.creator[:18]}"
+            first = [prefix, f"{ranking.podcast_probability:.0%}"] if place == 0 else ["", ""]
+            rows.append([*first, name, hit.type, f"{hit.score:.2f}"])
+    print_tables(
+        Table("Searches", ["Typed", "Podcast?", "Item", "Type", "Score"], rows, text_columns=4)
+    )

@@ -1,0 +1,171 @@
+"""Gives each list the click counts that a server would have had when it was shown.
+
+Counts never include the list's own session or, where there are times, anything later. Subtracting
+a list's own click from a total would not do: the item embedding can learn the total and undo it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from nis_jax import hashing
+from nis_jax.catalog import Catalog
+from nis_jax.features.counts import (
+    COUNTS,
+    UNSEEN,
+    ClickCounts,
+    CountTable,
+    longest_known,
+    prefix_key,
+)
+from nis_jax.features.lists import Lists, changes, latest
+
+MIN_PEOPLE = 5
+"""A prefix is counted only once this many people have typed it, since models get passed around."""
+TIME_BLOCKS = 64
+FOLDS = 5
+HALF_LIFE = 0.25
+"""For recent clicks, as a share of the log's lists."""
+LISTS_AT_ONCE = 200_000
+
+
+def with_counts(
+    lists: Lists, split: Int[np.ndarray, " lists"], catalog: Catalog, has_time: bool
+) -> tuple[Lists, dict[str, ClickCounts]]:
+    """The lists with their counts, and the counts `before_test` and over `everything`.
+
+    Validation and test lists get the counts as they stood at the start of their split.
+    """
+    tally = _Tally(lists, catalog, has_time)
+    counts = np.zeros((len(lists.item), len(COUNTS)), np.float16)
+
+    def fill(chosen: Bool[np.ndarray, " lists"], table: CountTable) -> None:
+        for part in _parts(chosen):
+            pairs = lists.pairs_of(part)
+            prefix = np.repeat(tally.prefix_rows(part, table), lists.length[part], axis=0)
+            counts[pairs] = table.look_up(prefix, lists.item[pairs])
+
+    if has_time:
+        started = lists.time[latest(changes(lists.session))]
+        search = np.cumsum(changes(lists.session, lists.search)) - 1
+        ended = np.maximum.reduceat(lists.time, np.flatnonzero(changes(search)))[search]
+        edges = np.quantile(started[split == 0], np.arange(1, TIME_BLOCKS) / TIME_BLOCKS)
+        block = np.where(split == 0, np.searchsorted(edges, started, "right"), TIME_BLOCKS + split)
+        for index in np.unique(block):
+            chosen = block == index
+            table = tally.advance(ended < started[chosen].min())
+            fill(chosen, table)
+    else:
+        fold = (hashing.uniform(lists.session, 1) * FOLDS).astype(int)
+        for index in range(FOLDS):
+            fill((split == 0) & (fold == index), tally.afresh((split == 0) & (fold != index)))
+        fill(split == 1, tally.afresh(split < 1))
+        table = tally.advance(split < 2)
+        fill(split == 2, table)
+    everything = tally.advance(np.ones(len(lists), bool))
+    named = {"before_test": tally.named(table), "everything": tally.named(everything)}
+    return replace(lists, counts=counts), named
+
+
+def _parts(chosen: Bool[np.ndarray, " lists"]) -> list[Int[np.ndarray, " part"]]:
+    indices = np.flatnonzero(chosen)
+    return np.array_split(indices, 1 + len(indices) // LISTS_AT_ONCE)
+
+
+class _Tally:
+    """Running counts over a growing set of lists."""
+
+    def __init__(self, lists: Lists, catalog: Catalog, has_time: bool) -> None:
+        self._lists, self._catalog = lists, catalog
+        keys = {prefix: prefix_key(prefix) for prefix in set(lists.prefix)}
+        self._keys = sorted(set(keys.values()))
+        index = {key: row for row, key in enumerate(self._keys)}
+        self.prefix = np.array([index[keys[prefix]] for prefix in lists.prefix], np.int64)
+
+        self._length = np.array([*map(len, self._keys), 0])
+        self._parent = np.array(
+            [*(longest_known(key[:-1], index)[0] for key in self._keys), UNSEEN]
+        )
+
+        person = np.where(lists.user != 0, lists.user, lists.session)
+        order = np.lexsort((person, self.prefix))
+        first = changes(self.prefix[order], person[order])
+        self._typist = np.empty(len(lists), np.int64)  # Numbers each (prefix, person).
+        self._typist[order] = np.cumsum(first) - 1
+        self._typist_prefix = self.prefix[order][first]
+
+        # A click's weight doubles every half-life; a table rescales so that the newest weighs 1.
+        age = np.searchsorted(np.sort(lists.time), lists.time) / len(lists) * has_time
+        self._growth: Float[np.ndarray, " lists"] = 2 ** (age / HALF_LIFE)
+        relevant = np.flatnonzero(lists.label)
+        self._relevant_owner = np.searchsorted(lists.start, relevant, "right") - 1
+        key = self.prefix[self._relevant_owner] << 32 | lists.item[relevant]
+        self._pairs, self._relevant_pair = np.unique(key, return_inverse=True)
+        self._counted = np.zeros(len(lists), bool)
+        self._by_item = np.zeros((len(catalog) + 1, 5))
+        self._is_click = lists.clicked[relevant]
+
+    def prefix_rows(
+        self, part: Int[np.ndarray, " part"], table: CountTable
+    ) -> Int[np.ndarray, "part 2"]:
+        """What `ClickCounts.prefix_rows` gives, without building its dictionary for each table."""
+        row = self.prefix[part]
+        while (climbing := (row != UNSEEN) & (table.by_prefix[row] == 0)).any():
+            row[climbing] = self._parent[row[climbing]]
+        return np.stack([row, self._length[self.prefix[part]] - self._length[row]], axis=1)
+
+    def afresh(self, counted: Bool[np.ndarray, " lists"]) -> CountTable:
+        self._counted[:], self._by_item[:] = False, 0
+        return self.advance(counted)
+
+    def advance(self, counted: Bool[np.ndarray, " lists"]) -> CountTable:
+        """The table over `counted`, which must include all that was counted before."""
+        rows = len(self._by_item)
+        for part in _parts(counted & ~self._counted):
+            pairs = self._lists.pairs_of(part)
+            item, clicked = self._lists.item[pairs], self._lists.clicked[pairs]
+            growth = np.repeat(self._growth[part], self._lists.length[part])[clicked]
+            self._by_item[:, 0] += np.bincount(item[clicked], minlength=rows)
+            self._by_item[:, 1] += np.bincount(item[clicked], growth, rows)
+            self._by_item[:, 2] += np.bincount(item, minlength=rows)
+            self._by_item[:, 3] += np.bincount(item[self._lists.label[pairs]], minlength=rows)
+            typed = np.repeat(self._length[self.prefix[part]], self._lists.length[part])[clicked]
+            self._by_item[:, 4] += np.bincount(item[clicked], typed, rows)
+        self._counted = counted.copy()
+        by_item = self._by_item / [1, self._growth[counted].max(initial=1), 1, 1, 1]
+
+        has_typed = np.zeros(len(self._typist_prefix), bool)
+        has_typed[self._typist[counted]] = True
+        people = np.bincount(self._typist_prefix[has_typed], minlength=len(self._keys) + 1)
+        by_prefix = np.bincount(self.prefix[counted], minlength=len(people)) * (
+            people >= MIN_PEOPLE
+        )
+        relevant = self._relevant_pair[counted[self._relevant_owner]]
+        by_pair = np.bincount(relevant, minlength=len(self._pairs))
+        clicks = np.bincount(
+            relevant, self._is_click[counted[self._relevant_owner]], len(self._pairs)
+        )
+        kept = (by_pair > 0) & (by_prefix[self._pairs >> 32] > 0)
+        return CountTable(
+            by_item.astype(np.float32),
+            by_prefix.astype(np.float32),
+            self._pairs[kept],
+            np.pad(np.stack([by_pair, clicks], 1)[kept], ((0, 1), (0, 0))).astype(np.float32),
+        )
+
+    def named(self, table: CountTable) -> ClickCounts:
+        """Without the rows that are zero, so that no rare prefix is stored."""
+        items, prefixes = np.flatnonzero(table.by_item.any(axis=1)), np.flatnonzero(table.by_prefix)
+        pairs = np.searchsorted(prefixes, table.pairs >> 32) << 32
+        pairs |= np.searchsorted(items, table.pairs & 0xFFFFFFFF)
+        return ClickCounts(
+            [self._catalog.item_id[item] for item in items],
+            [self._keys[prefix] for prefix in prefixes],
+            CountTable(
+                table.by_item[np.append(items, UNSEEN)],
+                table.by_prefix[np.append(prefixes, UNSEEN)],
+                pairs,
+                table.by_pair,
+            ),
+        )

@@ -1,0 +1,61 @@
+"""`nis ablate`: the paper's model and its three ablations, over several seeds."""
+
+from typing import Any
+
+import numpy as np
+from etils import epath
+
+from nis_jax import storage
+from nis_jax.dataset.source import Source
+from nis_jax.evaluation.comparison import compare
+from nis_jax.evaluation.evaluate import Request, predict
+from nis_jax.metrics.ranking import METRICS, ranking_metrics
+from nis_jax.metrics.significance import Resampler
+from nis_jax.monitor import Monitor
+from nis_jax.training import hosts
+from nis_jax.training.config import Config
+from nis_jax.training.run import train
+from nis_jax.training.run_folder import RunFolder
+
+VARIANTS = {
+    "full": {},
+    "no-intent": {"intent": False},
+    "no-item-embedding": {"item_embedding": False},
+    "neither": {"intent": False, "item_embedding": False},
+}
+
+
+def ablate(
+    source: Source, out: epath.Path, config: Config, seeds: int, monitor: Monitor
+) -> dict[str, Any]:
+    """Each run has a folder under `out`. Finished ones are kept, so this resumes too."""
+
+    def claim() -> None:
+        storage.ABLATION.check_ours_or_empty(out)
+        storage.ABLATION.write(out, {})
+
+    hosts.on_leader(claim)
+    names = {variant: [f"{variant}-{seed}" for seed in range(seeds)] for variant in VARIANTS}
+    for seed in range(seeds):
+        for variant, changes in VARIANTS.items():
+            folder = RunFolder(out / names[variant][seed])
+            monitor.notice(f"\n{folder.path}")
+            changed = config.updated({"model": changes, "training": {"seed": seed}})
+            train(source, folder.path, changed, monitor)
+            source = Source([str(folder.dataset())])  # The first run prepares the logs for all.
+
+    runs = [str(out / name) for variant in names.values() for name in variant]
+    evaluation = predict(Request(runs, baselines=[]), monitor)
+    lists = evaluation.selection.lists
+    by_run = {
+        name: ranking_metrics(lists, p.relevance) for name, p in evaluation.predictions.items()
+    }
+    over_seeds = {
+        variant: {metric: np.mean([by_run[n][metric] for n in own], axis=0) for metric in METRICS}
+        for variant, own in names.items()
+    }
+    everything = {"all": np.ones(len(lists), bool)}
+    result: dict[str, Any] = compare(over_seeds, everything, Resampler(lists.session))["all"]
+    for variant, own in names.items():
+        result["rankers"][variant]["seeds"] = [float(np.nanmean(by_run[n]["ndcg@10"])) for n in own]
+    return result | {"notes": evaluation.selection.notes}

@@ -1,0 +1,76 @@
+"""Groups of lists on which to compare rankers."""
+
+import functools
+from collections import Counter
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from nis_jax import text
+from nis_jax.catalog import MUSIC, PODCAST, Catalog
+from nis_jax.dataset.dataset import Dataset
+from nis_jax.features.counts import COUNTS
+from nis_jax.features.lists import Lists
+
+Slices = dict[str, Bool[np.ndarray, " lists"]]
+
+LONGEST_PLOTTED = 15
+MOST_VALUES = 20
+
+
+def prefix_lengths(lists: Lists) -> Int[np.ndarray, " lists"]:
+    return np.array(list(map(len, lists.prefix)))
+
+
+def by_exact_length(lists: Lists) -> Slices:
+    length = prefix_lengths(lists)
+    exact = {str(n): length == n for n in range(1, LONGEST_PLOTTED)}
+    return exact | {f"{LONGEST_PLOTTED}+": length >= LONGEST_PLOTTED}
+
+
+def standard_slices(lists: Lists, catalog: Catalog, training: Dataset) -> dict[str, Slices]:
+    """`lists` has the click counts from `training`. Item slices go by the relevant items."""
+    length, counts = prefix_lengths(lists), dict(zip(COUNTS, lists.counts.T, strict=True))
+    frequent = lists.count(counts["prefix_unknown"] == 0) > 0
+    trained = {training.catalog.item_id[i] for i in np.flatnonzero(training.statistics.shown[0])}
+    seen = np.array([item_id in trained for item_id in catalog.item_id])[lists.item]
+
+    def relevant(pairs: np.ndarray) -> Bool[np.ndarray, " lists"]:
+        return lists.count(lists.label & pairs) > 0
+
+    def either(yes: str, no: str, pairs: np.ndarray) -> Slices:
+        return {yes: relevant(pairs), no: relevant(~pairs) & ~relevant(pairs)}
+
+    ranges = {"1-3": (1, 3), "4-6": (4, 6), "7-10": (7, 10), "11+": (11, np.inf)}
+    return {
+        "intent": {"music": lists.intent == MUSIC, "podcast": lists.intent == PODCAST},
+        "prefix length": {
+            k: (length >= low) & (length <= high) for k, (low, high) in ranges.items()
+        },
+        "prefix frequency": {"frequent": frequent, "rare": ~frequent},
+        "spelling": either("as named", "typo", _spelled_right(lists, catalog)),
+        "item": either("seen in training", "unseen", seen),
+        "item's clicks": either("clicked before", "never clicked", counts["item_clicks"] > 0),
+    }
+
+
+def by_value(values: np.ndarray) -> Slices:
+    common = [value for value, _ in Counter(values).most_common(MOST_VALUES)]
+    slices = {value: values == value for value in sorted(common)}
+    return slices | {"(others)": ~np.logical_or.reduce(list(slices.values()))}
+
+
+def _spelled_right(lists: Lists, catalog: Catalog) -> Bool[np.ndarray, " pairs"]:
+    """For relevant pairs, whether each typed word starts a word of the item's name."""
+
+    @functools.cache
+    def name(item: int) -> str:
+        return " ".join(
+            ["", *text.words(text.fold(f"{catalog.title[item]} {catalog.creator[item]}"))]
+        )
+
+    right = np.zeros(len(lists.item), bool)
+    for pair in np.flatnonzero(lists.label):
+        typed = text.words(text.fold(lists.prefix[lists.owner[pair]]))
+        right[pair] = all(f" {word}" in name(lists.item[pair]) for word in typed)
+    return right

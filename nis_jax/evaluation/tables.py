@@ -1,0 +1,186 @@
+"""Results as tables of text, for the terminal and for the report."""
+
+from typing import Any, NamedTuple
+
+from nis_jax.metrics.ranking import METRICS
+from nis_jax.metrics.significance import LEVEL
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+    text_columns: int = 1
+    """The columns after these hold figures."""
+
+
+def main_table(result: dict[str, Any]) -> Table:
+    rankers = result["rankers"]
+    rows = [
+        [*row, _number(own.get("intent_accuracy"))]
+        for row, own in zip(_metric_rows(rankers), rankers.values(), strict=True)
+    ]
+    note = (
+        f"{result['lists']:,} lists from {result['sessions']:,} sessions; {result['left_out']:,} "
+        f"more have no relevant item or only one candidate. {_legend(rankers)}"
+    )
+    header = [*_METRIC_HEADER, "Intent accuracy"]
+    return Table("Ranking quality", header, rows, " ".join([note, *result["notes"]]))
+
+
+def raw_click_tables(result: dict[str, Any]) -> list[Table]:
+    if not (raw := result.get("raw_clicks")):
+        return []
+    note = (
+        f"Only the {raw['lists']:,} lists where a click fell. These labels favour the logged order, "
+        "since people click what is on top; labels carried back to earlier prefixes work against it."
+    )
+    return [Table("On raw clicks", _METRIC_HEADER, _metric_rows(raw["rankers"]), note)]
+
+
+def slice_table(result: dict[str, Any], groups: list[str], metric: str = "ndcg@10") -> Table:
+    rows = [
+        [group * (index == 0), label, f"{part['lists']:,}"]
+        + [_marked(own, metric) for own in part["rankers"].values()]
+        for group in groups
+        for index, (label, part) in enumerate(result["slices"][group].items())
+    ]
+    header = ["By", "Slice", "Lists", *result["rankers"]]
+    return Table(f"{METRICS[metric]} by slice", header, rows, text_columns=2)
+
+
+def run_tables(result: dict[str, Any]) -> list[Table]:
+    """Each run's intent and calibration."""
+    tables = []
+    for name, own in result["rankers"].items():
+        if "intent" in own:
+            rows = [
+                [
+                    length,
+                    f"{part['lists']:,}",
+                    *(_number(part[k]) for k in ("accuracy", "majority", "auc")),
+                ]
+                for length, part in own["intent"].items()
+            ]
+            header = ["Prefix length", "Lists", "Accuracy", "Majority guess", "AUC"]
+            tables.append(Table(f"Intent of {name}", header, rows))
+        if "calibration" in own:
+            rows = [
+                [
+                    "{:g} to {:g}".format(*b["scores"]),
+                    f"{b['pairs']:,}",
+                    _number(b["predicted"]),
+                    _number(b["observed"]),
+                ]
+                for b in own["calibration"]["bands"]
+            ]
+            header = ["Score", "Pairs", "Mean score", "Share relevant"]
+            note = f"Mean gap over all pairs: {own['calibration']['error']:.4f}."
+            tables.append(Table(f"Calibration of {name}", header, rows, note))
+    return tables
+
+
+def prefix_tables(result: dict[str, Any]) -> list[Table]:
+    if not (found := result.get("prefixes")):
+        return []
+    return [
+        Table(
+            f"Where {next(iter(result['rankers']))} {verb} most against {found['against']}",
+            ["Prefix", "An item wanted", "Lists", "Mean change in NDCG@10"],
+            [
+                [f"“{p['prefix']}”", p["wanted"], f"{p['lists']:,}", f"{p['mean_gain']:+.3f}"]
+                for p in found[key]
+            ],
+            text_columns=2,
+        )
+        for key, verb in (("gains", "gains"), ("losses", "loses"))
+    ]
+
+
+def ablation_table(result: dict[str, Any]) -> Table:
+    rankers = result["rankers"]
+    rows = [
+        [*row, " ".join(map(_number, own["seeds"]))]
+        for row, own in zip(_metric_rows(rankers), rankers.values(), strict=True)
+    ]
+    note = (
+        f"Means over seeds, on {result['lists']:,} test lists. {_legend(rankers)} The tests do not "
+        "resample seeds: compare the last column too."
+    )
+    header = [*_METRIC_HEADER, "NDCG@10 by seed"]
+    return Table("Ablations", header, rows, " ".join([note, *result["notes"]]))
+
+
+def analysis_tables(result: dict[str, Any]) -> list[Table]:
+    searches = result["searches"]
+    contrast = ["All", "Music", "Podcast", "Difference", "95% interval"]
+    effort = [
+        [
+            name.capitalize(),
+            *(_number(own[k], ".2f") for k in ("all", "music", "podcast")),
+            *_difference(own),
+        ]
+        for name, own in result["effort"].items()
+    ]
+    note = (
+        f"Per search with a click: {searches['music']:,} music, {searches['podcast']:,} podcast, "
+        f"{searches['unknown']:,} unknown. Differences are for podcasts relative to music. "
+        f"The mean prefix has {result['mean_prefix_length']:.2f} characters."
+    )
+    tables = [Table("Effort", ["Measure", *contrast], effort, " ".join([note, *result["notes"]]))]
+    if result["actions"]:
+        rows = [
+            [own["goal"], name, _number(own["all"], ".1%")]
+            + [f"{_number(own[k], '.1%')} ({own['counts'][k]:,})" for k in ("music", "podcast")]
+            + _difference(own)
+            for name, own in result["actions"].items()
+        ]
+        note = "The share of searches that led to each action, and their number."
+        tables.insert(
+            0, Table("Actions", ["Goal", "Action", *contrast], rows, note, text_columns=2)
+        )
+    if ranks := {
+        k: own | {"all": sum(own.values())} for k, own in result["clicks_by_rank"].items()
+    }:
+        totals = {k: sum(own[k] for own in ranks.values()) for k in ("all", "music", "podcast")}
+        rows = [
+            [rank, *(f"{own[k] / n:.1%} ({own[k]:,})" if n else "-" for k, n in totals.items())]
+            for rank, own in ranks.items()
+        ]
+        tables.append(Table("Clicks by rank", ["Rank", *contrast[:3]], rows))
+    return tables
+
+
+_METRIC_HEADER = ["Ranker", "NDCG@10", "95% interval", *list(METRICS.values())[1:]]
+
+
+def _metric_rows(rankers: dict[str, Any]) -> list[list[str]]:
+    rows = []
+    for name, own in rankers.items():
+        ndcg, *others = (_marked(own, metric) for metric in METRICS)
+        rows.append([name, ndcg, _range(own["interval"]["ndcg@10"], ".3f"), *others])
+    return rows
+
+
+def _legend(rankers: dict[str, Any]) -> str:
+    return (
+        f"* differs from {next(iter(rankers))} (p < {LEVEL}, resampling whole sessions, "
+        "with Holm's correction)."
+    )
+
+
+def _marked(own: dict[str, Any], metric: str) -> str:
+    return _number(own[metric]) + ("*" if own.get("p", {}).get(metric, 1) < LEVEL else " ")
+
+
+def _difference(own: dict[str, Any]) -> list[str]:
+    return [_number(own["difference"], "+.1%"), _range(own["interval"], "+.1%")]
+
+
+def _range(ends: list[float] | None, style: str) -> str:
+    return "-" if ends is None else f"{ends[0]:{style}} to {ends[1]:{style}}"
+
+
+def _number(value: float | None, style: str = ".4f") -> str:
+    return "-" if value is None else format(value, style)

@@ -1,0 +1,65 @@
+"""Scores from another ranker, as a file."""
+
+import numpy as np
+import pyarrow as pa
+from jaxtyping import Float
+
+from nis_jax.catalog import Catalog
+from nis_jax.errors import NisError
+from nis_jax.features.lists import Lists
+from nis_jax.logs.columns import LOG, Schema
+from nis_jax.logs.database import open_database
+from nis_jax.logs.files import find_files, open_table
+from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.table import Check
+
+SCORES = Schema(
+    {
+        "session_id": (),
+        "prefix": LOG.names["prefix"],
+        "item_id": ("candidate", "title"),
+        "score": ("relevance", "prediction"),
+    },
+    required=(("prefix",), ("item_id",), ("score",)),
+)
+_SCORE = "try_cast(score AS DOUBLE)"
+
+
+def read_scores(
+    path: str, lists: Lists, catalog: Catalog, options: ReadOptions
+) -> Float[np.ndarray, " pairs"]:
+    """A row without a session_id holds for every session. A pair's repeated scores are averaged."""
+    with open_database() as database:
+        database.run("CREATE TABLE given (session UBIGINT, prefix TEXT, item TEXT, score DOUBLE)")
+        for file in find_files([path]):
+            with open_table(database, file, SCORES, options) as table:
+                values = f"md5_number_lower(session_id), prefix, item_id, {_SCORE}"
+                check = Check("score", f"NOT coalesce(isfinite({_SCORE}), false)", "a number")
+                table.insert(
+                    database, "given", values, table.select(SCORES, options.columns)[0], [check]
+                )
+        wanted = {
+            "place": np.arange(len(lists.item)),
+            "session": lists.session[lists.owner],
+            "prefix": pa.array(lists.prefix, pa.string()).take(lists.owner),
+            "item": pa.array(catalog.item_id, pa.string()).take(lists.item),
+        }
+        database.connection.register("wanted", pa.table(wanted))
+        scores = database.arrow("""
+            WITH means AS (SELECT session, prefix, item, avg(score) AS score FROM given GROUP BY ALL)
+            SELECT coalesce(own.score, anyone.score) AS score FROM wanted
+            LEFT JOIN means AS own USING (session, prefix, item)
+            LEFT JOIN (FROM means WHERE session IS NULL) AS anyone
+                ON anyone.prefix = wanted.prefix AND anyone.item = wanted.item
+            ORDER BY place
+        """)["score"].to_numpy()
+    if len(missing := np.flatnonzero(np.isnan(scores))):
+        prefix, item = (
+            lists.prefix[lists.owner[missing[0]]],
+            catalog.item_id[lists.item[missing[0]]],
+        )
+        raise NisError(
+            f"{path} has no score for {len(missing):,} of {len(scores):,} pairs, such as the prefix "
+            f'"{prefix}" with the item "{item}". Score every row of the log.'
+        )
+    return scores
