@@ -50,6 +50,10 @@ def is_accelerated() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def compute_dtype() -> str:
+    return "bfloat16" if is_accelerated() else "float32"
+
+
 def attached_accelerator() -> str | None:
     """What the machine has, whether or not JAX can use it; nothing if the CPU was asked for."""
     if os.environ.get("JAX_PLATFORMS") == "cpu":
@@ -73,7 +77,7 @@ def unused_accelerator() -> str | None:
 
 def configure_process() -> None:
     """Settings for a process that is ours alone. Call it before JAX starts its threads."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         jax.config.update("jax_compilation_cache_dir", os.path.join(cache, "nis-jax"))
     if platform.libc_ver()[0] == "glibc":

@@ -41,7 +41,7 @@ TRIED: list[dict[str, Any]] = [{"num_leaves": 7}, {"num_leaves": 31}]
 
 class Features:
     def __init__(self, training: Dataset, catalog: Catalog) -> None:
-        self._table = ItemTable.of(catalog, training.vocabulary(item_min_count=1))
+        self._table = ItemTable.of(catalog, training.vocabulary())
         self._items, self._pmip = jax.device_put(self._table.items), Pmip(catalog)
         self._intent = catalog.intent
 
@@ -67,7 +67,7 @@ class Features:
             *counts.values(),
             # Counts grow through the log, and a tree cannot extrapolate. Rates stay in range.
             *(np.log(x + 0.3) - counts["all_clicks"] for x in (clicks, recent)),
-            np.log(clicks + 0.3) - counts["item_shown"],
+            np.log(relevant + 0.3) - np.log(clicks + 0.3),
             relevant / np.exp(counts["prefix_lists"]),
             *popularity.T,
             np.asarray(items.type)[item],

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
 from nis_jax import hashing
 from nis_jax.catalog import UNKNOWN_INTENT
 from nis_jax.dataset.schedule import Reader, Schedule
-from nis_jax.features.inputs import NO_ITEM, SHARED_ROW, Inputs, Items, spread
+from nis_jax.features.inputs import NO_ITEM, SHARED_ROW, AnyArray, Inputs, Items, spread
 from nis_jax.features.lists import Blocks, Lists
 from nis_jax.features.vocabulary import ItemTable
 
@@ -21,14 +21,14 @@ LISTS_AT_ONCE = 2**14
 class Batch(NamedTuple):
     """Whole lists. Candidates are indices: their text is already on the device."""
 
-    prefix: Int[ArrayLike, "*lists characters"]
-    candidates: Int[ArrayLike, "*lists candidates"]
-    item_row: Int[ArrayLike, "*lists candidates"]
-    counts: Float[ArrayLike, "*lists candidates counts"]
-    label: Bool[ArrayLike, "*lists candidates"]
-    pair_weight: Float[ArrayLike, "*lists candidates"]
-    intent: Int[ArrayLike, "*lists"]
-    weight: Float[ArrayLike, "*lists"]  # 0 for a slot that holds no list.
+    prefix: Int[AnyArray, "*lists characters"]
+    candidates: Int[AnyArray, "*lists candidates"]
+    item_row: Int[AnyArray, "*lists candidates"]
+    counts: Float[AnyArray, "*lists candidates counts"]
+    label: Bool[AnyArray, "*lists candidates"]
+    pair_weight: Float[AnyArray, "*lists candidates"]
+    intent: Int[AnyArray, "*lists"]
+    weight: Float[AnyArray, "*lists"]  # 0 for a slot that holds no list.
 
     def inputs(self, items: Items) -> Inputs:
         return Inputs(self.prefix, self.candidates, self.item_row, self.counts, items)

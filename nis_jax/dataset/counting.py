@@ -54,16 +54,16 @@ def with_counts(
         block = np.where(split == 0, np.searchsorted(edges, started, "right"), TIME_BLOCKS + split)
         for index in np.unique(block):
             chosen = block == index
-            table = tally.advance(ended < started[chosen].min())
+            table = tally.table(ended < started[chosen].min())
             fill(chosen, table)
     else:
         fold = (hashing.uniform(lists.session, 1) * FOLDS).astype(int)
         for index in range(FOLDS):
-            fill((split == 0) & (fold == index), tally.afresh((split == 0) & (fold != index)))
-        fill(split == 1, tally.afresh(split < 1))
-        table = tally.advance(split < 2)
+            fill((split == 0) & (fold == index), tally.table((split == 0) & (fold != index)))
+        fill(split == 1, tally.table(split < 1))
+        table = tally.table(split < 2)
         fill(split == 2, table)
-    everything = tally.advance(np.ones(len(lists), bool))
+    everything = tally.table(np.ones(len(lists), bool))
     named = {"before_test": tally.named(table), "everything": tally.named(everything)}
     return replace(lists, counts=counts), named
 
@@ -74,10 +74,10 @@ def _parts(chosen: Bool[np.ndarray, " lists"]) -> list[Int[np.ndarray, " part"]]
 
 
 class _Tally:
-    """Running counts over a growing set of lists."""
+    """Counts over any subset of the lists."""
 
     def __init__(self, lists: Lists, catalog: Catalog, has_time: bool) -> None:
-        self._lists, self._catalog = lists, catalog
+        self._catalog = catalog
         keys = {prefix: prefix_key(prefix) for prefix in set(lists.prefix)}
         self._keys = sorted(set(keys.values()))
         index = {key: row for row, key in enumerate(self._keys)}
@@ -102,8 +102,7 @@ class _Tally:
         self._relevant_owner = np.searchsorted(lists.start, relevant, "right") - 1
         key = self.prefix[self._relevant_owner] << 32 | lists.item[relevant]
         self._pairs, self._relevant_pair = np.unique(key, return_inverse=True)
-        self._counted = np.zeros(len(lists), bool)
-        self._by_item = np.zeros((len(catalog) + 1, 5))
+        self._relevant_item = lists.item[relevant]
         self._is_click = lists.clicked[relevant]
 
     def prefix_rows(
@@ -115,25 +114,12 @@ class _Tally:
             row[climbing] = self._parent[row[climbing]]
         return np.stack([row, self._length[self.prefix[part]] - self._length[row]], axis=1)
 
-    def afresh(self, counted: Bool[np.ndarray, " lists"]) -> CountTable:
-        self._counted[:], self._by_item[:] = False, 0
-        return self.advance(counted)
-
-    def advance(self, counted: Bool[np.ndarray, " lists"]) -> CountTable:
-        """The table over `counted`, which must include all that was counted before."""
-        rows = len(self._by_item)
-        for part in _parts(counted & ~self._counted):
-            pairs = self._lists.pairs_of(part)
-            item, clicked = self._lists.item[pairs], self._lists.clicked[pairs]
-            growth = np.repeat(self._growth[part], self._lists.length[part])[clicked]
-            self._by_item[:, 0] += np.bincount(item[clicked], minlength=rows)
-            self._by_item[:, 1] += np.bincount(item[clicked], growth, rows)
-            self._by_item[:, 2] += np.bincount(item, minlength=rows)
-            self._by_item[:, 3] += np.bincount(item[self._lists.label[pairs]], minlength=rows)
-            typed = np.repeat(self._length[self.prefix[part]], self._lists.length[part])[clicked]
-            self._by_item[:, 4] += np.bincount(item[clicked], typed, rows)
-        self._counted = counted.copy()
-        by_item = self._by_item / [1, self._growth[counted].max(initial=1), 1, 1, 1]
+    def table(self, counted: Bool[np.ndarray, " lists"]) -> CountTable:
+        rows, counted_pairs = len(self._catalog) + 1, counted[self._relevant_owner]
+        clicks = counted_pairs & self._is_click
+        item, growth = self._relevant_item[clicks], self._growth[self._relevant_owner[clicks]]
+        recent = np.bincount(item, growth / growth.max(initial=1), rows)
+        by_item = np.stack([np.bincount(item, minlength=rows), recent], axis=1)
 
         has_typed = np.zeros(len(self._typist_prefix), bool)
         has_typed[self._typist[counted]] = True
@@ -141,17 +127,16 @@ class _Tally:
         by_prefix = np.bincount(self.prefix[counted], minlength=len(people)) * (
             people >= MIN_PEOPLE
         )
-        relevant = self._relevant_pair[counted[self._relevant_owner]]
-        by_pair = np.bincount(relevant, minlength=len(self._pairs))
-        clicks = np.bincount(
-            relevant, self._is_click[counted[self._relevant_owner]], len(self._pairs)
+        by_pair, pair_clicks = (
+            np.bincount(self._relevant_pair[chosen], minlength=len(self._pairs))
+            for chosen in (counted_pairs, clicks)
         )
         kept = (by_pair > 0) & (by_prefix[self._pairs >> 32] > 0)
         return CountTable(
             by_item.astype(np.float32),
             by_prefix.astype(np.float32),
             self._pairs[kept],
-            np.pad(np.stack([by_pair, clicks], 1)[kept], ((0, 1), (0, 0))).astype(np.float32),
+            np.pad(np.stack([by_pair, pair_clicks], 1)[kept], ((0, 1), (0, 0))).astype(np.float32),
         )
 
     def named(self, table: CountTable) -> ClickCounts:

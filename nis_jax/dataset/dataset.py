@@ -22,6 +22,7 @@ class Statistics:
     """The training split's most frequent characters."""
     shown: Int[np.ndarray, "splits items"]
     """How many lists of each split hold each item."""
+    clicks: Int[np.ndarray, "splits items"]
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,13 @@ class Dataset:
     def training(self, all_splits: bool = False) -> Blocks:
         return Chained(list(self.splits.values())) if all_splits else self.splits["train"]
 
-    def vocabulary(self, item_min_count: int, all_splits: bool = False) -> Vocabulary:
-        shown = self.statistics.shown[: None if all_splits else 1].sum(axis=0)
+    def vocabulary(
+        self, min_shown: int = 1, min_clicks: int = 0, all_splits: bool = False
+    ) -> Vocabulary:
+        """An item gets an embedding of its own if it reaches both minimums."""
+        used = slice(None if all_splits else 1)
+        shown, clicks = self.statistics.shown[used].sum(0), self.statistics.clicks[used].sum(0)
+        embedded = np.flatnonzero((shown >= min_shown) & (clicks >= min_clicks))
         catalog = self.catalog
         popularity = np.array(catalog.popularity, np.float64)[shown > 0]
         popularity = popularity[~np.isnan(popularity)]
@@ -63,7 +69,7 @@ class Dataset:
         quantiles = np.quantile(popularity, levels, method="lower") if len(popularity) else []
         return Vocabulary(
             alphabet=self.statistics.alphabet,
-            item_ids=[catalog.item_id[i] for i in np.flatnonzero(shown >= item_min_count)],
+            item_ids=[catalog.item_id[i] for i in embedded],
             popularity_quantiles=list(map(float, quantiles)),
         )
 

@@ -121,17 +121,20 @@ def _too_little(problem: str, report: list[str]) -> NisError:
 
 
 def _statistics(splits: dict[str, Blocks], catalog: Catalog) -> Statistics:
-    shown = np.zeros((len(SPLITS), len(catalog)), np.int64)
+    shown, clicks = np.zeros((2, len(SPLITS), len(catalog)), np.int64)
     characters: Counter[str] = Counter()
     for index, name in enumerate(SPLITS):
         for block in each_block(splits[name]):
             np.add.at(shown[index], block.item, 1)
+            np.add.at(clicks[index], block.item[block.clicked], 1)
             if name == "train":
                 characters.update(text.plain("".join(block.prefix)))
     for item in np.flatnonzero(shown[0]):
         characters.update(text.plain(f"{catalog.creator[item]} {catalog.title[item]}"))
     by_count = sorted(characters, key=lambda character: (-characters[character], character))
-    return Statistics("".join(by_count[: text.CHARACTER_ROWS - text.FIRST_CHARACTER]), shown)
+    return Statistics(
+        "".join(by_count[: text.CHARACTER_ROWS - text.FIRST_CHARACTER]), shown, clicks
+    )
 
 
 def _fingerprint(splits: dict[str, Blocks], catalog: Catalog) -> str:
@@ -139,5 +142,7 @@ def _fingerprint(splits: dict[str, Blocks], catalog: Catalog) -> str:
     for blocks in splits.values():
         for block in each_block(blocks):
             for name, column in block.columns().items():
-                digest.update(json.dumps(list(column)).encode() if name == "prefix" else column)
+                digest.update(
+                    json.dumps(list(column)).encode() if name == "prefix" else column.tobytes()
+                )
     return digest.hexdigest()

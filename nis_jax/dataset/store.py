@@ -45,7 +45,10 @@ def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
             description="Instant-search candidate lists. One example is a block of lists.",
         )
         statistics = dataset.statistics
-        items = dataset.catalog.columns() | {"shown": statistics.shown.tolist()}
+        items = dataset.catalog.columns() | {
+            "shown": statistics.shown.tolist(),
+            "clicks": statistics.clicks.tolist(),
+        }
         (staged / "items.json").write_text(json.dumps(items))
         for name in ("before_test", "everything"):
             (staged / f"counts-{name}.npz").write_bytes(dataset.counts(name).to_bytes())
@@ -62,7 +65,9 @@ def open_dataset(folder: epath.Path) -> Dataset:
     manifest = storage.DATASET.read(folder)
     read = functools.partial(storage.DATASET.read_file, folder, manifest)
     items = json.loads(read("items.json"))
-    statistics = Statistics(manifest["alphabet"], np.array(items.pop("shown")))
+    statistics = Statistics(
+        manifest["alphabet"], *(np.array(items.pop(k)) for k in ("shown", "clicks"))
+    )
     with storage.scratch() as local:  # Given a gs:// path, TFDS would need TensorFlow.
         for name in _TFDS_METADATA:
             (local / name).write_bytes(read(name))

@@ -64,7 +64,7 @@ def write_analysis(result: dict[str, Any], path: epath.Path) -> None:
 
 
 def plot(title: str, x_label: str, y_label: str, lines: dict[str, dict[Any, float]]) -> Plot:
-    style = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "nis"}
+    style: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "nis"}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
         figure = Figure(figsize=(7.5, 3.6), layout="constrained")

@@ -16,9 +16,6 @@ from nis_jax.features.inputs import MAX_PREFIX
 COUNTS = {
     "item_clicks": (0.5, 1.0),
     "item_recent_clicks": (0.5, 1.0),
-    "item_shown": (4.0, 0.4),
-    "item_relevant": (1.0, 0.5),
-    "item_typed": (1.0, 0.5),
     "prefix_lists": (3.0, 0.4),
     "prefix_unknown": (0.0, 1.0),
     "pair_relevant": (0.0, 1.0),
@@ -44,10 +41,10 @@ def longest_known(key: str, rows: dict[str, int]) -> tuple[int, int]:
 class CountTable:
     """Counts by index. The last row of each array is zero, and is what UNSEEN finds."""
 
-    by_item: Float[np.ndarray, "items+1 3"]
+    by_item: Float[np.ndarray, "items+1 2"]
     by_prefix: Float[np.ndarray, " prefixes+1"]
     pairs: Int[np.ndarray, " pairs"]  # Sorted `prefix << 32 | item`.
-    by_pair: Float[np.ndarray, " pairs+1"]
+    by_pair: Float[np.ndarray, "pairs+1 2"]
 
     @cached_property
     def _all_clicks(self) -> float:
@@ -84,7 +81,7 @@ class ClickCounts:
     @classmethod
     def empty(cls) -> Self:
         return cls(
-            [], [], CountTable(np.zeros((1, 5)), np.zeros(1), np.zeros(0, int), np.zeros((1, 2)))
+            [], [], CountTable(np.zeros((1, 2)), np.zeros(1), np.zeros(0, int), np.zeros((1, 2)))
         )
 
     def item_rows(self, item_ids: Sequence[str]) -> Int[np.ndarray, " items"]:

@@ -1,10 +1,13 @@
 """What the scorer reads."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import Float, Int
+
+AnyArray = Any
+"""NumPy's on the host, and JAX's inside the scorer."""
 
 MAX_PREFIX = 31  # Matching keeps a bit of a uint32 for each character, and one for none.
 MAX_TITLE = 64
@@ -20,20 +23,20 @@ SHARED_ROW = 0
 class Items(NamedTuple):
     """A table of items. In training it is the whole catalog, and stays on the device."""
 
-    text: Int[ArrayLike, "items text"]  # The creator and a space, the title, then padding.
-    title_start: Int[ArrayLike, " items"]
-    length: Int[ArrayLike, " items"]
-    type: Int[ArrayLike, " items"]
-    popularity: Float[ArrayLike, "items features"]
+    text: Int[AnyArray, "items text"]  # The creator and a space, the title, then padding.
+    title_start: Int[AnyArray, " items"]
+    length: Int[AnyArray, " items"]
+    type: Int[AnyArray, " items"]
+    popularity: Float[AnyArray, "items features"]
 
 
 class Inputs(NamedTuple):
     """Prefixes and their candidates. For a single prefix the `lists` axis may be left out."""
 
-    prefix: Int[ArrayLike, "*lists characters"]
-    candidates: Int[ArrayLike, "*lists candidates"]  # Indices into `items`, or NO_ITEM.
-    item_row: Int[ArrayLike, "*lists candidates"]  # Rows of the ID embedding table.
-    counts: Float[ArrayLike, "*lists candidates counts"]
+    prefix: Int[AnyArray, "*lists characters"]
+    candidates: Int[AnyArray, "*lists candidates"]  # Indices into `items`, or NO_ITEM.
+    item_row: Int[AnyArray, "*lists candidates"]  # Rows of the ID embedding table.
+    counts: Float[AnyArray, "*lists candidates counts"]
     items: Items
 
 

@@ -88,7 +88,9 @@ class Lists:
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         if not parts:
-            empty = {name: np.empty(0, kind) for name, kind in COLUMN_TYPES.items()}
+            empty: dict[str, np.ndarray] = {
+                name: np.empty(0, kind) for name, kind in COLUMN_TYPES.items()
+            }
             return cls(**empty | {"counts": np.empty((0, len(COUNTS)), np.float16)})
         return cls(**{k: np.concatenate([getattr(p, k) for p in parts]) for k in COLUMN_TYPES})
 

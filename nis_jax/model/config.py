@@ -28,15 +28,17 @@ class ModelConfig:
 
     creator: bool = False
     match_marks: bool = False
+    match_features: bool = False
     item_type: bool = False
     popularity: bool = False
-    match_features: bool = False
-    click_counts: bool = False
+    item_counts: bool = False
+    recent_counts: bool = False
+    prefix_counts: bool = False
     intent_cross: bool = False
+    """Tells the ranking head how well the item's type agrees with the predicted intent."""
     head_layers: int = 1
     encoder: str = "transformer"
     """`lstm` is the LSTM-Char baseline, and `none` an ablation."""
-    drop: int = 0
 
     # How the function is computed. Training sets these for its devices; they are not saved.
     dtype: str = "float32"
@@ -44,7 +46,7 @@ class ModelConfig:
     """Widest first. With none, every sequence is computed at full width."""
 
     def __post_init__(self) -> None:
-        for name in ("width", "layers", "heads", "mlp_width", "item_width"):
+        for name in ("width", "layers", "heads", "mlp_width", "item_width", "head_layers"):
             if getattr(self, name) < 1:
                 raise NisError(f"{name} is {getattr(self, name)}; expected 1 or more.")
         if self.encoder not in ("transformer", "lstm", "none"):
@@ -55,6 +57,18 @@ class ModelConfig:
             raise NisError(
                 f"width is {self.width}; expected an even multiple of heads ({self.heads})."
             )
+
+    @property
+    def counts(self) -> list[str]:
+        """The names of the click counts that the model reads."""
+        names = ["item_clicks"] * self.item_counts + ["item_recent_clicks"] * self.recent_counts
+        names += [
+            "prefix_lists",
+            "prefix_unknown",
+            "pair_relevant",
+            "pair_clicks",
+        ] * self.prefix_counts
+        return [*names, "all_clicks"] if names else []
 
     def settings(self) -> dict[str, Any]:
         """The fields that define the function."""

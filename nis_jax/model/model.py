@@ -93,7 +93,7 @@ class Model:
 
     def _encode_one(self, prefix: str, items: list[Item]) -> Inputs:
         inputs = self._encode([prefix], [items])
-        return Inputs(*(np.asarray(array)[0] for array in inputs[:-1]), inputs.items)
+        return Inputs._make([*(array[0] for array in inputs[:-1]), inputs.items])
 
     def _encode(self, prefixes: Sequence[str], lists: list[list[Item]]) -> Inputs:
         for prefix in prefixes:
@@ -140,7 +140,7 @@ class Model:
         if item_id in self.catalog.index:
             item = self.catalog[self.catalog.index[item_id]]._replace(**given)
         elif "title" in given:
-            item = Item(item_id, "")._replace(**given)
+            item = Item(str(item_id), "")._replace(**given)
         else:
             raise NisError(
                 f"The item {item_id!r:.80} is not in the model's catalog. Pass "

@@ -1,6 +1,7 @@
 """The encoder of the LSTM-Char baseline."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ class RecurrentEncoder(nn.Module):
         ]
         pooled = []
         for tokens in buckets:
-            x = embed(tokens)
+            x: Any = embed(tokens)
             for layer in layers:
                 x = layer(x)
             pooled.append(jnp.where(tokens.real[..., None], x, -1).max(axis=1))

@@ -1,6 +1,7 @@
 """The whole network, as a pure function of parameters and arrays."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nis_jax.catalog import INTENT_OF_TYPE, Catalog, Item
+from nis_jax.catalog import INTENT_OF_TYPE, PODCAST, Catalog, Item
 from nis_jax.features.counts import COUNTS
 from nis_jax.features.inputs import MAX_SEQUENCE, NO_ITEM, Inputs
 from nis_jax.features.vocabulary import TYPE_IDS, Vocabulary
@@ -23,8 +24,6 @@ Params = dict[str, Any]
 """`network`, the Flax parameters, and `item_table`, which training updates by row."""
 
 PADDING_SCORE = -1e9
-# Bring the logs of `COUNTS` near unit range.
-COUNT_CENTRES, COUNT_SCALES = np.array(list(COUNTS.values()), np.float32).T
 
 
 class Scores(NamedTuple):
@@ -41,8 +40,7 @@ class Network(nn.Module):
     def __call__(
         self, inputs: Inputs, item_vectors: Float[Array, "lists candidates item_width"]
     ) -> Scores:
-        config, items = self.config, inputs.items
-        sequences = Sequences(inputs, config)
+        config, sequences = self.config, Sequences(inputs, self.config)
         match = sequences.match() if config.match_marks or config.match_features else None
         features, podcast = [], jnp.zeros(len(inputs.prefix))
         if config.encoder != "none":
@@ -52,26 +50,10 @@ class Network(nn.Module):
                 podcast = nn.Dense(1, name="intent_output")(encoded[:, 0])[..., 0]
         if config.match_features and match is not None:
             features.append(match.features.reshape(*sequences.shape, -1)[:, 1:])
-        if config.click_counts:
-            features.append(
-                (inputs.counts.astype(jnp.float32) - COUNT_CENTRES)
-                * COUNT_SCALES
-                * np.array([not config.drop >> i & 1 for i in range(len(COUNTS))])
-            )
-        if config.intent_cross:
-            sign = np.array([0] + [2 * v - 1 for v in INTENT_OF_TYPE.values()])
-            features.append(
-                jax.nn.log_sigmoid(
-                    jnp.asarray(sign)[items.type[inputs.candidates]] * podcast[:, None]
-                )[..., None]
-            )
         if config.item_embedding:
             features.append(item_vectors)
-        if config.item_type:
-            features.append(jax.nn.one_hot(items.type[inputs.candidates], 1 + len(TYPE_IDS)))
-        if config.popularity:
-            features.append(items.popularity[inputs.candidates])
-        hidden = jnp.concatenate(features, axis=-1)
+
+        hidden = jnp.concatenate([*features, *_item_features(inputs, podcast, config)], axis=-1)
         for index in range(config.head_layers):
             dense = nn.Dense(config.mlp_width, dtype=config.dtype, name=f"ranking_{index}")
             hidden = nn.silu(dense(hidden))
@@ -96,6 +78,26 @@ class Network(nn.Module):
         in_place = jnp.zeros((count, self.config.width))
         in_place = in_place.at[order[: ends[-1]]].set(encoded, unique_indices=True)
         return in_place.reshape(*sequences.shape, -1)
+
+
+def _item_features(
+    inputs: Inputs, podcast: Float[Array, " lists"], config: ModelConfig
+) -> Iterator[Float[Array, "lists candidates features"]]:
+    kind = inputs.items.type[inputs.candidates]
+    for name in config.counts:
+        centre, scale = COUNTS[name]
+        count = inputs.counts[..., list(COUNTS).index(name), None].astype(jnp.float32)
+        yield (count - centre) * scale
+    if config.item_type:
+        yield jax.nn.one_hot(kind, 1 + len(TYPE_IDS))
+    if config.popularity:
+        yield inputs.items.popularity[inputs.candidates]
+    if config.intent_cross:
+        # The log-probability that the person wants this kind of item.
+        sign = jnp.array(
+            [0] + [1 if intent == PODCAST else -1 for intent in INTENT_OF_TYPE.values()]
+        )
+        yield jax.nn.log_sigmoid(sign[kind] * podcast[:, None])[..., None]
 
 
 def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:

@@ -18,7 +18,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "item_dropout": (0, 1),
     "warmup": (0, 0.9),
     "candidates": (0, 1024),
-    "item_min_count": (1, math.inf),
+    "item_min_shown": (1, math.inf),
     "validations": (1, math.inf),
     "patience": (1, math.inf),
     "clip_norm": (1e-9, math.inf),
@@ -43,8 +43,9 @@ class TrainingConfig:
     listwise: float = 0.0
     """The weight of a softmax term in the ranking loss."""
 
-    item_min_count: int = 5
-    """Items in fewer training lists than this share one embedding."""
+    item_min_shown: int = 5
+    item_min_clicks: int = 0
+    """Items that training shows or clicks less often than these share one embedding."""
     item_dropout: float = 0.0
 
     validations: int = 16
@@ -62,7 +63,7 @@ class TrainingConfig:
 
     def fitted(self, lists: int, longest_list: int, accelerated: bool) -> Self:
         """Fills in the automatic settings for a training split of `lists` lists."""
-        largest_batch, budget = (4096, 60_000_000) if accelerated else (128, 1_000_000)
+        largest_batch, budget = (4096, 60_000_000) if accelerated else (128, 600_000)
         batch_size = self.batch_size or min(
             max(2 ** int(math.log2(lists / 1000)), 32), largest_batch
         )
@@ -111,25 +112,28 @@ class Config:
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 PAPER = Config(ModelConfig(), TrainingConfig())
+ADDITIONS = (
+    "creator",
+    "match_marks",
+    "match_features",
+    "item_type",
+    "popularity",
+    "item_counts",
+    "recent_counts",
+    "prefix_counts",
+    "intent_cross",
+)
 DEFAULT = PAPER.updated(
     {
-        "model": {
-            **dict.fromkeys(
-                (
-                    "creator",
-                    "match_marks",
-                    "item_type",
-                    "popularity",
-                    "match_features",
-                    "click_counts",
-                ),
-                True,
-            ),
-            "width": 32,
-            "layers": 1,
-            "mlp_width": 64,
+        "model": dict.fromkeys(ADDITIONS, True)
+        | {"width": 32, "layers": 1, "mlp_width": 64, "head_layers": 2},
+        # An embedding for a rarely clicked item memorizes those clicks, and crowds out the counts.
+        "training": {
+            "item_min_clicks": 100,
+            "item_dropout": 0.5,
+            "listwise": 4.0,
+            "learning_rate": 0.01,
         },
-        "training": {"item_dropout": 0.2, "learning_rate": 0.01},
     }
 )
 LARGE = DEFAULT.updated(

@@ -152,6 +152,11 @@ def on_leader(work: Callable[[], T]) -> T:
     return _exchange(together(lambda: work() if is_leader() else None))[0]
 
 
+def differ(value: Any) -> bool:
+    first, *others = _exchange(value)
+    return any(other != first for other in others)
+
+
 def _exchange(value: Any) -> list[Any]:
     parts = gather(np.frombuffer(json.dumps(value).encode(), np.uint8))
     return [json.loads(part.tobytes()) for part in parts]

@@ -54,7 +54,7 @@ class Trainer:
         self._lists_per_device = math.ceil(training.batch_size / jax.device_count())
         self._items = devices.replicate(table.items)
 
-        model = replace(config.model, dtype="bfloat16" if devices.is_accelerated() else "float32")
+        model = replace(config.model, dtype=devices.compute_dtype())
         self._scorer = ListScorer(model, table, self._items)
         first = train.block(0)  # The same on every host, so they compile the same shape.
         sample = self._batcher.batch(first, 0, np.arange(len(first)), len(first))

@@ -39,7 +39,7 @@ class Meter:
         outcome, self._pending = devices.first_replica(self._pending), None
         self._step += 1
         ranking, intent = map(float, outcome.losses)
-        if not np.isfinite([ranking, intent, outcome.gradient_norm]).all():
+        if not np.isfinite([ranking, intent, float(outcome.gradient_norm)]).all():
             raise diverged(self._step)
         self._unreported.append((ranking, intent))
         done = self._step - self._first_step

@@ -47,6 +47,8 @@ def train(
             storage.RUN.check_ours_or_empty(run.path)
             return stack.enter_context(locking.locked(run.path))
 
+        if hosts.differ([config.settings(), init_from, refit, overwrite]):
+            raise hosts.SharedError("The hosts have different settings. Run one command on all.")
         token = hosts.on_leader(claim)
         hosts.together(lambda: _check_shared(run.path, token))
         hosts.on_leader(lambda: run.begin(source, config, init_from, refit, overwrite, monitor))
@@ -70,7 +72,9 @@ def _check_shared(folder: epath.Path, token: str) -> None:
 def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
     def load() -> tuple[Config, Dataset, bool, ItemTable, Params | None]:
         record, config, dataset = run.record(), run.config(), open_dataset(run.dataset())
-        vocabulary = dataset.vocabulary(config.training.item_min_count, record["refit"])
+        vocabulary = dataset.vocabulary(
+            config.training.item_min_shown, config.training.item_min_clicks, record["refit"]
+        )
         params = None
         if record["init_from"]:
             params = remapped(saved.load(record["init_from"]), vocabulary)
@@ -96,7 +100,7 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
     )
 
     def finish() -> None:
-        counts = dataset.counts("everything") if config.model.click_counts else ClickCounts.empty()
+        counts = dataset.counts("everything") if config.model.counts else ClickCounts.empty()
         model = Model(config.model, trainer.best_params, table.vocabulary, dataset.catalog, counts)
         run.note(history=trainer.history.points)
         saved.save(model, run.model)

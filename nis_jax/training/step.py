@@ -52,9 +52,8 @@ def train_step(
     losses, network_gradient, pairs, requests = lax.psum(
         (losses, gradients["network"], pairs, requests), AXIS
     )
-    rows, row_gradient = _sum_by_row(
-        *lax.all_gather((rows, gradients["item_table"]), AXIS, tiled=True), len(table)
-    )
+    rows, by_pair = lax.all_gather((rows, gradients["item_table"]), AXIS, tiled=True)
+    rows, row_gradient = _sum_by_row(rows, by_pair, len(table))
     norm = optax.tree.norm((network_gradient, row_gradient))
     clip = training.clip_norm / jnp.maximum(norm, training.clip_norm)
 

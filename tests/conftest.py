@@ -1,0 +1,56 @@
+import os
+
+# Before JAX starts. Tests that need several devices ask for them in a process of their own.
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import pytest
+from etils import epath
+from helpers import TINY, small_catalog, write_catalog
+
+from nis_jax import devices
+from nis_jax.dataset.source import Source
+from nis_jax.dataset.store import open_dataset
+from nis_jax.model.saved import load
+from nis_jax.monitor import Monitor
+from nis_jax.simulation.sessions import simulate
+from nis_jax.training.run import train
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Shared with the commands that tests start, so each shape is compiled once."""
+    folder = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str(
+        folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    )
+    devices.configure_process()
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """A folder with a catalog, simulated logs, their dataset, and a config for short runs."""
+    folder = tmp_path_factory.mktemp("world")
+    write_catalog(folder / "catalog.csv", small_catalog())
+    (folder / "tiny.toml").write_text(
+        "[training]\nsteps = 240\nbatch_size = 32\nvalidations = 3\nitem_min_clicks = 8"
+    )
+    simulate(small_catalog(), folder / "logs.parquet", sessions=1200)
+    source = Source([str(folder / "logs.parquet")], str(folder / "catalog.csv"))
+    source.prepare_into(epath.Path(folder / "dataset"), False, Monitor())
+    return folder
+
+
+@pytest.fixture(scope="session")
+def dataset(world):
+    return open_dataset(epath.Path(world / "dataset"))
+
+
+@pytest.fixture(scope="session")
+def run(world):
+    train(Source([str(world / "dataset")]), world / "run", TINY, Monitor())
+    return world / "run"
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return load(run)

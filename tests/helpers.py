@@ -1,0 +1,112 @@
+import csv
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from typer.testing import CliRunner
+
+from nis_jax.catalog import Catalog, built_in_catalog
+from nis_jax.cli.main import build_app
+from nis_jax.features.counts import COUNTS
+from nis_jax.features.lists import COLUMN_TYPES, Lists, read_range
+from nis_jax.logs.items import read_catalog
+from nis_jax.monitor import Monitor
+from nis_jax.training.config import DEFAULT
+
+ROOT = Path(__file__).parent.parent
+TINY = DEFAULT.updated(
+    {"training": {"steps": 240, "batch_size": 32, "validations": 3, "item_min_clicks": 8}}
+)
+
+
+@functools.cache
+def small_catalog():
+    catalog = read_catalog(built_in_catalog())
+    return Catalog.of(catalog[index] for index in range(0, len(catalog), 25))
+
+
+def write_csv(path, rows, **dialect):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return path
+
+
+def write_catalog(path, catalog):
+    return write_csv(path, [list(catalog.columns()), *(catalog[i] for i in range(len(catalog)))])
+
+
+def make_lists(labels, **columns):
+    """Lists with these labels, each in a session of its own unless `columns` says otherwise."""
+    flat = np.array([label for each in labels for label in each], bool)
+    made = {name: np.zeros(len(labels), kind) for name, kind in COLUMN_TYPES.items()} | {
+        "prefix": ["a"] * len(labels),
+        "session": np.arange(len(labels)),
+        "length": list(map(len, labels)),
+        "item": [index for each in labels for index in range(len(each))],
+        "clicked": flat,
+        "label": flat,
+        "counts": np.zeros((len(flat), len(COUNTS))),
+    }
+    return Lists(**{k: np.asarray(v, COLUMN_TYPES[k]) for k, v in (made | columns).items()})
+
+
+def whole(blocks):
+    return read_range(blocks, 0, sum(blocks.sizes))
+
+
+class Notices(Monitor):
+    def __init__(self):
+        self.text = ""
+
+    def notice(self, message):
+        self.text += message + "\n"
+
+
+def nis(*arguments):
+    """Runs a command in this process. A NisError comes through as itself."""
+    return CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
+
+
+def start(*arguments, devices=1, env=None, **options):
+    """Starts Python in a process of its own, with that many simulated devices."""
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)} | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **{"cwd": ROOT} | options,
+    )
+
+
+def finish(process, code=0):
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == code, err
+    assert "Traceback" not in err, err
+    return out, err
+
+
+def weights(run):
+    with np.load(Path(run) / "model" / "weights.npz") as file:
+        return dict(file)
+
+
+def tiny_command(world, out, *data):
+    """The command line for `TINY`."""
+    return "train.py", *(data or [world / "dataset"]), "--out", out, "--config", world / "tiny.toml"
+
+
+def wait_for(process, beginning):
+    """Reads stderr up to a line that starts so."""
+    lines = []
+    for line in process.stderr:
+        if line.startswith(beginning):
+            return
+        lines.append(line)
+    raise AssertionError("".join(lines))

@@ -1,0 +1,106 @@
+import json
+
+import duckdb
+import pytest
+from helpers import nis, small_catalog, write_csv
+
+from nis_jax import NisError
+from nis_jax.catalog import built_in_catalog
+from nis_jax.simulation.sessions import simulate
+
+HEADER = ["session_id", "prefix", "rank", "item_id", "click", "intent", "action"]
+SEARCHES = [  # The intent, what was typed, the rank clicked, and the action.
+    ("music", ["a", "ab"], 1, "stream"),
+    ("music", ["a", "ax", "a", "ab", "ab ", "ab c"], 2, "Add to playlist|stream"),
+    ("music", ["d", "de", "def"], 1, "download"),
+    ("music", ["g", "gh", "ghi"], 1, ""),
+    ("podcast", ["j", "jxx", "j", "jo", "joe", "joe r"], 1, "download"),
+    ("podcast", ["k", "kx", "kl", "klmn"], 3, "play"),
+]
+ROWS = [
+    [
+        session,
+        prefix,
+        rank - 1,
+        f"item{rank}",
+        int(hit := (key == len(typed) - 1 and rank == clicked)),
+        intent,
+        action * hit,
+    ]
+    for session, (intent, typed, clicked, action) in enumerate(SEARCHES)
+    for key, prefix in enumerate(typed)
+    for rank in (1, 2, 3)
+]
+
+
+def analyze(*arguments):
+    return json.loads(nis("analyze", *arguments, "--json").stdout)
+
+
+def figures(row):
+    return pytest.approx([row["music"], row["podcast"], row["difference"]])
+
+
+def test_values_worked_out_by_hand(tmp_path):
+    result = analyze(write_csv(tmp_path / "logs.csv", [HEADER, *ROWS]))
+    assert result["searches"] == {"music": 4, "podcast": 2, "unknown": 0}
+    actions, effort = result["actions"], result["effort"]
+    assert figures(actions["stream"]) == [2 / 4, 1 / 2, 0]
+    assert figures(actions["download"]) == [1 / 4, 1 / 2, 1]
+    assert figures(actions["add to playlist"]) == [1 / 4, 0, -1]
+    assert actions["download"]["goal"] == "Organize"
+    assert figures(effort["characters deleted"]) == [1 / 4, 3 / 2, 5]
+    assert figures(effort["query length in words"]) == [5 / 4, 3 / 2, 0.2]
+    assert figures(effort["query length in characters"]) == [3, 4.5, 0.5]
+    assert figures(effort["keystrokes to a click"]) == [3.5, 5, 3 / 7]
+    assert {rank: (n["music"], n["podcast"]) for rank, n in result["clicks_by_rank"].items()} == {
+        "1": (3, 1),
+        "2": (1, 0),
+        "3": (0, 1),
+    }
+
+
+def test_it_says_what_a_log_lacks_and_prints_the_rest(tmp_path):
+    rows = [[row[0], row[1], *row[3:6]] for row in [HEADER, *ROWS] if row[5] != "podcast"]
+    printed = " ".join(nis("analyze", write_csv(tmp_path / "logs.csv", rows)).stdout.split())
+    for part in (
+        "No search has podcast intent",
+        "no actions",
+        "no rank column",
+        "Query length in characters 3.00 3.00 -",
+    ):
+        assert part in printed
+
+
+def test_the_simulator_is_calibrated_to_published_facts(tmp_path):
+    nis("simulate", "--sessions", 12_000, "--out", tmp_path / "logs.parquet")
+    result = analyze(tmp_path / "logs.parquet", "--catalog", built_in_catalog())
+    clicks = [sum(counts.values()) for counts in result["clicks_by_rank"].values()]
+    assert 0.80 <= clicks[0] / sum(clicks) <= 0.85
+    assert result["mean_prefix_length"] == pytest.approx(6, abs=0.5)
+    assert result["effort"]["share with a deletion"]["all"] == pytest.approx(0.38, abs=0.03)
+    published = {
+        "characters deleted": 0.5325,
+        "query length in characters": 0.1263,
+        "download": 5.9302,
+        "add to playlist": -0.5912,
+        "stream": 0.0313,
+    }
+    for name, difference in published.items():
+        low, high = (result["effort"] | result["actions"])[name]["interval"]
+        assert abs(difference - (low + high) / 2) < high - low, name
+
+
+def test_simulated_logs_stay_the_same(tmp_path):
+    """Results on simulated logs are comparable only for as long as this holds."""
+
+    def digest(seed, name):
+        simulate(small_catalog(), tmp_path / name, sessions=200, seed=seed)
+        return duckdb.sql(
+            f"SELECT md5(string_agg(request_id || prefix || item_id || click)) FROM '{tmp_path / name}'"
+        ).fetchone()[0]
+
+    assert digest(0, "a.parquet") == digest(0, "a.jsonl.gz") == "GOLDEN"
+    assert digest(1, "b.parquet") != digest(0, "a.parquet")
+    with pytest.raises(NisError, match="Pass --overwrite"):
+        nis("simulate", "--out", tmp_path / "a.parquet")

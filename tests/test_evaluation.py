@@ -1,0 +1,292 @@
+import html.parser
+import json
+import shutil
+import sys
+from dataclasses import replace
+
+import duckdb
+import numpy as np
+import pytest
+import pytrec_eval
+from helpers import TINY, Notices, make_lists, nis, small_catalog, write_csv
+from test_metrics import TREC_NAMES
+
+from nis_jax import NisError
+from nis_jax.baselines.pmip import Pmip
+from nis_jax.catalog import Catalog, Item
+from nis_jax.dataset.source import Source
+from nis_jax.features.counts import COUNTS
+from nis_jax.simulation.sessions import simulate
+from nis_jax.training.run import train
+
+
+def evaluate(*arguments):
+    return json.loads(nis("evaluate", *arguments, "--json").stdout)
+
+
+def export(world, path, query):
+    duckdb.sql(f"COPY (WITH logs AS (FROM '{world}/logs.parquet') {query}) TO '{path}'")
+    return path
+
+
+def assert_trec_eval_agrees(result, folder):
+    with (folder / "qrels.txt").open() as file:
+        evaluator = pytrec_eval.RelevanceEvaluator(
+            pytrec_eval.parse_qrel(file), set(TREC_NAMES.values())
+        )
+    for name, ours in result["rankers"].items():
+        with (folder / f"{name}.run").open() as file:
+            theirs = evaluator.evaluate(pytrec_eval.parse_run(file))
+        assert len(theirs) == result["lists"]
+        for metric, trec_name in TREC_NAMES.items():
+            assert ours[metric] == pytest.approx(
+                np.mean([each[trec_name] for each in theirs.values()])
+            )
+
+
+@pytest.fixture(scope="module")
+def result(run):
+    return evaluate(run)
+
+
+def test_the_model_beats_the_logged_order_and_is_calibrated(result, dataset):
+    ours, logged = result["rankers"]["run"], result["rankers"]["logged"]
+    assert ours["ndcg@10"] > logged["ndcg@10"]
+    assert ours["interval"]["ndcg@10"][0] < ours["ndcg@10"] < ours["interval"]["ndcg@10"][1]
+    assert ours["calibration"]["error"] < 0.02
+    assert result["lists"] + result["left_out"] == sum(dataset.splits["test"].sizes)
+    assert result["raw_clicks"]["rankers"]["logged"]["mrr"] > logged["mrr"]
+
+
+def test_each_group_of_slices_adds_up_to_the_whole(result):
+    for name, group in (result["slices"] | {"length": result["by_length"]}).items():
+        assert sum(part["lists"] for part in group.values()) == result["lists"], name
+        total = sum(part["lists"] * part["rankers"]["pmip"]["ndcg@10"] for part in group.values())
+        assert total / result["lists"] == pytest.approx(result["rankers"]["pmip"]["ndcg@10"])
+
+
+def test_pmip_orders_by_match_then_clicks_then_popularity():
+    names = [
+        ("Dairy", "", 1, 0),
+        ("Daisies", "", 0, 90),
+        ("Daily", "", 0, 10),
+        ("The Daily", "", 50, 0),
+        ("Song", "Dai", 70, 0),
+        ("Tadaima", "", 99, 99),
+    ]
+    counts = np.zeros((6, len(COUNTS)))
+    counts[:, 0] = np.log1p([clicks for _, _, clicks, _ in names])
+    catalog = Catalog.of(
+        Item(title, title, creator, "", popularity) for title, creator, _, popularity in names
+    )
+    assert (
+        np.diff(Pmip(catalog)(make_lists([[0] * 6], prefix=["Dai"], counts=counts)).relevance) < 0
+    ).all()
+
+
+def test_trec_eval_gives_our_numbers_with_retrievals_misses_too(world, run, tmp_path):
+    assert_trec_eval_agrees(evaluate(run, "--trec", tmp_path / "trec"), tmp_path / "trec")
+    query = "SELECT 'new' || session_id AS session_id, CASE WHEN rank = 2 THEN 'qqqqq' ELSE prefix END AS prefix, item_id, click FROM logs WHERE click = 1"
+    result = evaluate(
+        run, "--data", export(world, tmp_path / "clicks.csv", query), "--trec", tmp_path / "trec"
+    )
+    assert "retrieval" in result["notes"][0]
+    assert "!missed" in (tmp_path / "trec" / "qrels.txt").read_text()
+    assert not (tmp_path / "trec" / "logged.run").exists()
+    assert_trec_eval_agrees(result, tmp_path / "trec")
+
+
+def test_given_its_own_logs_a_run_is_measured_on_its_test_split(world, run, result):
+    again = evaluate(run, "--data", world / "logs.parquet")
+    assert again["lists"] == result["lists"]
+    for name, own in result["rankers"].items():
+        assert again["rankers"][name]["ndcg@10"] == pytest.approx(own["ndcg@10"], abs=1e-3)
+
+
+def test_next_weeks_logs_count_even_if_session_ids_start_again(world, run, tmp_path):
+    later = export(
+        world,
+        tmp_path / "later.csv",
+        "SELECT * REPLACE (timestamp + INTERVAL 7 DAY AS timestamp) FROM logs",
+    )
+    assert evaluate(run, "--data", later)["sessions"] > 1000
+
+
+def test_runs_share_a_set_that_none_was_trained_on_and_the_gate_compares_them(
+    world, run, result, tmp_path
+):
+    untimed = export(world, tmp_path / "untimed.parquet", "SELECT * EXCLUDE timestamp FROM logs")
+    untrained = replace(TINY, training=replace(TINY.training, steps=1, learning_rate=0.0))
+    train(
+        Source([str(untimed)], str(world / "catalog.csv")), tmp_path / "bad", untrained, Notices()
+    )
+    assert 0 < evaluate(run, tmp_path / "bad")["sessions"] < 0.3 * result["sessions"]
+
+    simulate(small_catalog(), tmp_path / "next.parquet", sessions=200, seed=1)
+    data = "--data", tmp_path / "next.parquet"
+    assert nis("evaluate", tmp_path / "bad", "--gate", run, *data).exit_code == 3
+    assert nis("evaluate", run, "--gate", tmp_path / "bad", *data).exit_code == 0
+    assert (
+        nis("evaluate", run, "--gate", shutil.copytree(run, tmp_path / "twin"), *data).exit_code
+        == 0
+    )
+
+
+def test_a_teams_own_scores(world, run, tmp_path):
+    query = "SELECT DISTINCT prefix, item_id, -rank AS score FROM logs"
+    rankers = evaluate(run, "--scores", f"mine={export(world, tmp_path / 'mine.csv', query)}")[
+        "rankers"
+    ]
+    assert rankers["mine"]["ndcg@10"] == pytest.approx(rankers["logged"]["ndcg@10"])
+    export(
+        world,
+        tmp_path / "some.csv",
+        "SELECT session_id, prefix, item_id, 1 AS score FROM logs WHERE rank > 1",
+    )
+    with pytest.raises(NisError, match="has no score for"):
+        evaluate(run, "--scores", f"mine={tmp_path / 'some.csv'}")
+
+
+def test_slice_by_a_column_of_the_logs(run, result):
+    by_user = evaluate(run, "--slice-by", "User ID")["slices"]["User ID"]
+    assert len(by_user) == 21
+    assert sum(part["lists"] for part in by_user.values()) == result["lists"]
+    with pytest.raises(NisError, match='no column "country"'):
+        evaluate(run, "--slice-by", "country")
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.sources = set(), [], []
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+@pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", "[/bold] $\\x{ \x1b[2J"])
+def test_a_name_stays_text_in_every_output(name, run, tmp_path):
+    rows = [
+        [n, f"{name}{n}", rank, title, int(rank == 2), name]
+        for n in range(12)
+        for rank, title in enumerate(["z", "y", name])
+    ]
+    logs = write_csv(
+        tmp_path / "logs.csv", [["session_id", "prefix", "rank", "title", "click", "action"], *rows]
+    )
+    evaluation = (
+        "evaluate",
+        run,
+        "--data",
+        logs,
+        "--slice-by",
+        "action",
+        "--baselines",
+        "logged",
+        "--trec",
+        tmp_path / "trec",
+    )
+    for command in (evaluation, ("analyze", logs)):
+        printed = nis(*command, "--report", tmp_path / "page.html").stdout
+        shown = name if command is evaluation else name[-5:].lower().replace("[", "").split(";")[0]
+        assert "\x1b" not in printed
+        page = Page(tmp_path / "page.html")
+        assert "script" not in page.tags
+        assert all(source.startswith("data:") for source in page.sources)
+        if command is evaluation or "\x1b" not in name:
+            assert shown.replace("\x1b", " ") in printed
+            assert any(shown in text for text in page.text)
+    assert name in evaluate(*evaluation[1:])["slices"]["action"]
+    fields = [line.split() for line in (tmp_path / "trec" / "run.run").read_text().splitlines()]
+    assert {len(line) for line in fields} == {6}
+    assert not any(line[2].startswith(("=", "<")) for line in fields)
+
+
+def test_the_report_has_its_parts_and_replaces_only_a_report(run, tmp_path):
+    nis("evaluate", run, "--report", tmp_path / "page.html")
+    page = Page(tmp_path / "page.html")
+    assert len(page.sources) == 3
+    assert {
+        "On raw clicks",
+        "MAP by slice",
+        "Intent of run",
+        "Where run loses most against pmip",
+    } <= set(page.text)
+    (tmp_path / "mine.html").write_text("<p>mine")
+    with pytest.raises(NisError, match="is not a nis-jax report"):
+        nis("evaluate", run, "--report", tmp_path / "mine.html")
+
+
+@pytest.mark.parametrize(
+    ("name", "needs", "options"),
+    [
+        ("lstm", "flax", ["--lstm-steps", 60]),
+        ("lambdamart", "lightgbm", []),
+        (
+            "bert",
+            "transformers",
+            [
+                "--bert-model",
+                "cross-encoder/ms-marco-MiniLM-L6-v2",
+                "--bert-steps",
+                6,
+                "--sample",
+                120,
+            ],
+        ),
+    ],
+)
+def test_a_baseline_trains_once_and_is_kept(name, needs, options, run, tmp_path):
+    pytest.importorskip(needs)
+    command = (
+        "evaluate",
+        shutil.copytree(run, tmp_path / "run"),
+        "--baselines",
+        name,
+        "--json",
+        *options,
+    )
+    first, second = nis(*command), nis(*command)
+    assert first.stderr
+    assert not second.stderr
+    assert first.stdout == second.stdout
+    assert json.loads(first.stdout)["rankers"][name]["ndcg@10"] > (0.35 if name == "lstm" else 0.6)
+
+
+@pytest.mark.parametrize(("name", "module"), [("lambdamart", "lightgbm"), ("bert", "torch")])
+def test_a_missing_extra_gets_its_install_command(name, module, run, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(NisError, match=rf'pip install ".\[{name}\]"'):
+        nis("evaluate", run, "--baselines", name)
+
+
+def test_ablate_trains_each_variant(world, tmp_path):
+    (tmp_path / "small.toml").write_text(
+        "[model]\nlayers = 1\nwidth = 8\n[training]\nvalidations = 1"
+    )
+    command = (
+        "ablate",
+        world / "dataset",
+        "--out",
+        tmp_path / "a",
+        "--seeds",
+        1,
+        "--steps",
+        2,
+        "--config",
+        tmp_path / "small.toml",
+    )
+    rankers = json.loads(nis(*command, "--json").stdout)["rankers"]
+    assert list(rankers) == ["full", "no-intent", "no-item-embedding", "neither"]
+    assert len({own["ndcg@10"] for own in rankers.values()}) > 1
+    config = json.loads((tmp_path / "a/no-intent-0/model/model.json").read_text())["config"]
+    assert (config["intent"], config["item_embedding"], config["match_marks"]) == (
+        False,
+        True,
+        False,
+    )

@@ -1,0 +1,249 @@
+import json
+import random
+
+import numpy as np
+import pytest
+from helpers import write_csv
+
+from nis_jax import NisError
+from nis_jax.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
+from nis_jax.dataset.prepare import labelled_lists
+from nis_jax.logs import grouping
+from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.reader import read_log
+
+CATALOG = [
+    ["item_id", "title", "type"],
+    ["a", "Daisies", "track"],
+    ["b", "The Daily", "show"],
+    ["c", "Joe", "audiobook"],
+]
+
+
+@pytest.fixture
+def build(tmp_path):
+    def build(*steps, header=(), carry=True):
+        """A step is (prefix, items shown with a clicked one in capitals, values for `header`)."""
+        rows = [
+            ["s", prefix, item.lower(), int(item.isupper()), *rest]
+            for prefix, shown, *rest in steps
+            for item in shown
+        ]
+        path = write_csv(
+            tmp_path / "logs.csv", [["session_id", "prefix", "item_id", "click", *header], *rows]
+        )
+        log = read_log([path], write_csv(tmp_path / "catalog.csv", CATALOG), ReadOptions())
+        lists, _ = labelled_lists(log, carry)
+        return described(lists, log.catalog), lists, "\n".join(log.tally.lines())
+
+    return build
+
+
+def described(lists, catalog):
+    names = [
+        catalog.item_id[i].upper() if label else catalog.item_id[i]
+        for i, label in zip(lists.item, lists.label, strict=True)
+    ]
+    return [
+        (prefix, "".join(names[start : start + n]))
+        for prefix, start, n in zip(lists.prefix, lists.start, lists.length, strict=True)
+    ]
+
+
+def test_a_click_labels_the_earlier_lists_that_showed_the_item(build):
+    steps = ("d", "ac"), ("da", "ab"), ("dai", "aB")
+    assert build(*steps)[0] == [("d", "ac"), ("da", "aB"), ("dai", "aB")]
+    assert build(*steps, carry=False)[0] == list(steps)
+
+
+def test_a_prefix_shown_twice_is_two_lists(build):
+    assert build(("d", "ab"), ("dx", "ca"), ("d", "aB"))[0] == [
+        ("d", "aB"),
+        ("dx", "ca"),
+        ("d", "aB"),
+    ]
+    assert build(("d", "ab"), ("d", "aB"))[0] == [("d", "aB"), ("d", "aB")]
+
+
+def test_labels_and_intent_stop_at_a_click(build):
+    shown, lists, _ = build(("d", "Ab"), ("da", "ab"), ("dai", "aB"), ("dail", "bC"))
+    assert shown == [("d", "Ab"), ("da", "aB"), ("dai", "aB"), ("dail", "bC")]
+    assert list(lists.intent) == [MUSIC, PODCAST, PODCAST, UNKNOWN_INTENT]
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        [("jo", "ab", 0)],
+        [("da", "ab", 0), ("", "c", 1)],
+        [("da", "ab", -1000)],
+        [("dancing queen", "ab", 0)],
+    ],
+    ids=["replaced", "cleared", "idle", "replaced by a similar start"],
+)
+def test_a_search_ends(build, before):
+    steps = [
+        (prefix, shown, 1_700_000_000 + seconds)
+        for prefix, shown, seconds in [*before, ("da", "aB", 2)]
+    ]
+    shown, _, report = build(*steps, header=["timestamp"])
+    assert shown == [("da", "aB")]
+    assert "1  searches without a click" in report
+
+
+def test_search_ids_decide_even_when_searches_interleave(build):
+    steps = ("d", "ab", 1), ("j", "ab", 2), ("x", "Ab", 1), ("jo", "aB", 2), ("xy", "aB", 1)
+    shown, lists, _ = build(*steps, header=["search_id"])
+    assert shown == [("d", "AB"), ("x", "AB"), ("xy", "aB"), ("j", "aB"), ("jo", "aB")]
+    assert set(lists.intent) == {PODCAST}
+
+
+def test_a_stated_intent_wins_and_spreads_over_its_search(build):
+    assert (
+        list(
+            build(("d", "ab", ""), ("da", "Ab", "Podcast"), header=["query intent type"])[1].intent
+        )
+        == [PODCAST] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    "ids", [("r9", "r10", "r11"), ("f3a", "09c", "7be")], ids=["counted", "opaque"]
+)
+def test_request_ids_order_keystrokes_without_times(build, ids):
+    steps = [("d", "ab", ids[0]), ("da", "ab", ids[1]), ("dai", "aB", ids[2])]
+    assert build(*steps[::-1], header=["request_id"])[0] == [
+        ("d", "aB"),
+        ("da", "aB"),
+        ("dai", "aB"),
+    ]
+
+
+def test_what_is_set_aside_is_counted(build):
+    shown, _, report = build(("d", "abbBzy"), ("", "ab"))
+    assert shown == [("d", "aB")]
+    for line in (
+        "2  duplicate rows",
+        "2  rows of 2 items missing from the catalog",
+        "2  rows with an empty prefix",
+        '1  catalog items of unknown type ("audiobook")',
+    ):
+        assert line in report
+    assert "1  sessions without a click" in build(("d", "ab"))[2]
+
+
+def test_a_log_of_clicks_takes_candidates_from_retrieval_and_counts_misses(build):
+    shown, lists, _ = build(("dai", "B"), ("joe", "A"))
+    assert shown == [("dai", "aB"), ("joe", "c")]
+    assert list(lists.missed) == [0, 1]
+
+
+def test_the_papers_six_columns(tmp_path):
+    rows = [
+        ["session id", "query prefix", "rank", "candidate", "click", "query intent type"],
+        [1, "d", 1, "Daisies", 0, "podcast"],
+        [1, "da", 1, "Daisies", 0, "podcast"],
+        [1, "dail", 1, "The Daily", 1, "podcast"],
+    ]
+    log = read_log([write_csv(tmp_path / "logs.csv", rows)], None, ReadOptions())
+    lists, retrieved = labelled_lists(log, True)
+    assert retrieved
+    assert described(lists, log.catalog) == [
+        ("d", "DaisiesTHE DAILY"),
+        ("da", "DaisiesTHE DAILY"),
+        ("dail", "THE DAILY"),
+    ]
+    assert set(lists.intent) == {PODCAST}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_sessions_in_any_row_order_equal_a_plain_loop(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(grouping, "ROWS_AT_ONCE", 300)
+    rng, rows, expected = random.Random(seed), [], []
+    for session in range(40):
+        time = 0
+        for letter in rng.sample("abcdef", rng.randint(1, 3)):
+            steps = [
+                (letter * rng.randint(1, 3), rng.sample("pqrstu", rng.randint(2, 5)))
+                for _ in range(rng.randint(1, 4))
+            ]
+            wanted = rng.choice([*steps[-1][1], None])
+            for index, (prefix, shown) in enumerate(steps):
+                time += 1
+                rows += [
+                    [
+                        session,
+                        time,
+                        prefix,
+                        rank,
+                        item,
+                        int(item == wanted and index == len(steps) - 1),
+                    ]
+                    for rank, item in enumerate(shown)
+                ]
+                expected += [
+                    (prefix, "".join(i.upper() if i == wanted else i for i in shown))
+                ] * bool(wanted)
+    rng.shuffle(rows)
+    header = [
+        "session_id",
+        ["timestamp", "request_id"][seed % 2],
+        "prefix",
+        "rank",
+        "title",
+        "click",
+    ]
+    log = read_log([write_csv(tmp_path / "logs.csv", [header, *rows])], None, ReadOptions())
+    assert sorted(described(labelled_lists(log, True)[0], log.catalog)) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    "envelope", [lambda record: record, lambda record: {"_id": "x", "_source": record}]
+)
+def test_ubi_queries_join_their_events(envelope, tmp_path):
+    def query(query_id, client, typed, time, hits):
+        return {
+            "query_id": query_id,
+            "client_id": client,
+            "user_query": typed,
+            "timestamp": f"2024-05-01T{time}Z",
+            "query_response_hit_ids": list(hits),
+        }
+
+    def event(action, query_id, item):
+        return {
+            "action_name": action,
+            "query_id": query_id,
+            "client_id": "u",
+            "event_attributes": {"object": {"object_id": item}},
+        }
+
+    files = {
+        "queries.jsonl": [
+            query("q2", "u", "da", "10:00:01", "ab"),
+            query("q1", "u", "d", "10:00:00", "bc"),
+            query("q3", "u", "dai", "12:00:00", "ab"),
+            query("q4", "v", "d", "10:00:00", "ab"),
+        ],
+        "events.jsonl": [
+            event("click", "q2", "b"),
+            event("impression", "q2", "a"),
+            event("click", "q3", "a"),
+            event("click", "gone", "a"),
+        ],
+    }
+    for name, records in files.items():
+        (tmp_path / name).write_text("\n".join(json.dumps(envelope(record)) for record in records))
+    catalog = write_csv(tmp_path / "catalog.csv", CATALOG)
+    log = read_log([tmp_path / "*.jsonl"], catalog, ReadOptions())
+    lists, _ = labelled_lists(log, True)
+    assert sorted(described(lists, log.catalog)) == [("d", "Bc"), ("da", "aB"), ("dai", "Ab")]
+    assert (len(np.unique(lists.session)), len(np.unique(lists.user))) == (2, 1)
+    for line in (
+        "1  sessions without a click",
+        "1  UBI clicks whose query is missing",
+        "1  UBI events that are not a click on an item (impression)",
+    ):
+        assert line in "\n".join(log.tally.lines())
+    with pytest.raises(NisError, match="Pass the events too"):
+        read_log([tmp_path / "queries.jsonl"], catalog, ReadOptions())

@@ -1,0 +1,193 @@
+import random
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import reference
+from helpers import make_lists
+
+import nis_jax
+from nis_jax import devices
+from nis_jax.catalog import Catalog, Item
+from nis_jax.features.counts import COUNTS, ClickCounts
+from nis_jax.features.vocabulary import TYPE_IDS, ItemTable, Vocabulary
+from nis_jax.model.config import Bucket
+from nis_jax.model.list_scorer import ListScorer
+from nis_jax.model.matching import match
+from nis_jax.model.scorer import init_params, jitted_score
+from nis_jax.training.config import DEFAULT, LSTM_CHAR, PAPER
+
+CATALOG = Catalog.of(
+    [
+        Item("a", "the daily", "new york times", "show", 90),
+        Item("b", "daisies", "katy perry", "track", 70),
+        Item("c", "мотогонки", "", "artist"),
+        Item(
+            "d",
+            "a very long episode about daily life in the old days and more",
+            "radio",
+            "episode",
+            3,
+        ),
+        Item("e", "dai", "", "", 0),
+    ]
+)
+VOCABULARY = Vocabulary("abcdefghijklmnopqrstuvwxyz м", ["b", "a"], [0, 10, 50, 80])
+CONFIGS = {
+    "paper": PAPER.model,
+    "paper without both": replace(PAPER.model, intent=False, item_embedding=False),
+    "default": DEFAULT.model,
+    "default, deeper": replace(DEFAULT.model, layers=2),
+    "lstm": LSTM_CHAR.model,
+}
+
+
+def random_model(config):
+    """Noise on every weight, so that zero biases and unit scales hide nothing."""
+    rng, params = np.random.default_rng(0), init_params(jax.random.key(0), config, 3)
+    params = jax.tree.map(lambda x: np.float32(x + 0.1 * rng.normal(size=x.shape)), params)
+    return nis_jax.Model(config, params, VOCABULARY, CATALOG, ClickCounts.empty())
+
+
+def scores_of(model, inputs):
+    return jax.device_get(jitted_score(model.params, inputs, config=model.config))
+
+
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "lstm"])
+def test_fast_scorer_equals_the_plain_formulas(name):
+    model = random_model(CONFIGS[name])
+    config, p = model.config, jax.tree.map(np.float64, model.params["network"])
+    for prefix in ("dai", "katy pery d", "мото", "life in the old days and more"):
+        inputs = model.encode(prefix, CATALOG.item_id)
+        counts = np.random.default_rng(1).uniform(0, 4, inputs.counts.shape).astype(np.float16)
+        expected, intent = [], 0
+        if config.intent:
+            alone = reference.encode(p["encoder"], config, VOCABULARY.alphabet, prefix)
+            intent = reference.dense(alone, p["intent_output"])[0]
+        for index in range(len(CATALOG)):
+            item = CATALOG[index]
+            creator = item.creator * config.creator
+            features = [
+                reference.encode(
+                    p["encoder"], config, VOCABULARY.alphabet, prefix, item.title, creator
+                )
+            ]
+            if config.match_features:
+                features.append(reference.match_features(prefix, item.title, creator))
+            if config.item_embedding:
+                features.append(model.params["item_table"][{"b": 1, "a": 2}.get(item.item_id, 0)])
+            if config.counts:
+                pairs = zip(counts[index], COUNTS.values(), strict=True)
+                features.append([(float(x) - centre) * scale for x, (centre, scale) in pairs])
+            if config.item_type:
+                features.append(np.eye(1 + len(TYPE_IDS))[TYPE_IDS.get(item.type, 0)])
+            if config.popularity:
+                features.append(inputs.items.popularity[index])
+            if config.intent_cross:
+                podcast = 1 / (1 + np.exp(-intent))
+                wanted = {"show": podcast, "episode": podcast, "": 0.5}.get(item.type, 1 - podcast)
+                features.append([np.log(wanted)])
+            expected.append(reference.relevance(p, config, features))
+        inputs = inputs._replace(counts=counts)
+        buckets = (Bucket(1, 128), Bucket(2, 56), Bucket(3, 48))
+        for fast in (model, replace(model, config=replace(config, buckets=buckets))):
+            scores = scores_of(fast, inputs)
+            np.testing.assert_allclose(scores.relevance[:5], expected, atol=2e-5)
+            np.testing.assert_allclose(scores.podcast, intent, atol=2e-5)
+
+
+def test_bit_parallel_matching_equals_dynamic_programming():
+    rng = random.Random(0)
+
+    def phrase(most_words):
+        words = (
+            "".join(rng.choices("abc", k=rng.randint(1, 5)))
+            for _ in range(rng.randint(1, most_words))
+        )
+        return " ".join(words)
+
+    items = [Item(str(n), phrase(6), phrase(2) * (n % 2)) for n in range(300)]
+    prefixes = [
+        phrase(2) if n % 3 else item.title[: rng.randint(1, 31)] for n, item in enumerate(items)
+    ]
+    arrays = VOCABULARY.items(Catalog.of(items))
+    found = jax.device_get(
+        jax.jit(match)(VOCABULARY.prefixes(prefixes), arrays.text.T, arrays.title_start)
+    )
+    for n, (prefix, item) in enumerate(zip(prefixes, items, strict=True)):
+        name = f"{item.creator} {item.title}".lstrip()
+        marks = [*found.prefix_marks[n, : len(prefix)], *found.text_marks[: len(name), n]]
+        assert marks == reference.marks(prefix, name), (prefix, name)
+        expected = reference.match_features(prefix, item.title, item.creator)
+        np.testing.assert_allclose(
+            found.features[n], expected, atol=1e-5, err_msg=f"{prefix!r} {item}"
+        )
+
+
+@pytest.mark.parametrize("name", ["paper", "default", "lstm"])
+def test_a_score_ignores_padding_batch_mates_and_order(name):
+    model = random_model(CONFIGS[name])
+    alone = scores_of(model, model.encode("dai", ["b"]))
+    among = scores_of(model, model.encode("dai", ["e", "d", "b", "a"]))
+    batched = scores_of(model, model.encode_batch(["x" * 40, "dai"], [["a"], ["c"] * 20 + ["b"]]))
+    np.testing.assert_allclose(
+        [among.relevance[2], batched.relevance[1, 20]], alone.relevance[0], atol=1e-5
+    )
+    np.testing.assert_allclose([among.podcast, batched.podcast[1]], alone.podcast, atol=1e-5)
+    assert among.relevance[4:].max() < among.relevance[:4].min()
+
+
+def test_lists_that_overflow_the_buckets_are_scored_whole():
+    model = random_model(CONFIGS["default"])
+    table = ItemTable.of(CATALOG, VOCABULARY)
+    scorer, params = (
+        ListScorer(model.config, table, devices.replicate(table.items)),
+        devices.replicate(model.params),
+    )
+    scorer(params, make_lists([[0, 0]] * 50, item=[4, 4] * 50))  # Fits the shape to short pairs.
+    lists = make_lists([[0] * 5] * 200, item=[3, 3, 0, 1, 3] * 200, prefix=["daily life"] * 200)
+    inputs = model.encode("daily life", list("ddabd"))
+    expected = scores_of(model, inputs._replace(counts=0 * inputs.counts))
+    relevance, podcast = scorer(params, lists)
+    np.testing.assert_allclose(relevance, np.tile(expected.relevance[:5], 200), atol=1e-5)
+    np.testing.assert_allclose(podcast, expected.podcast, atol=1e-5)
+
+
+def test_score_works_under_jit_vmap_and_grad():
+    model = random_model(CONFIGS["default"])
+    each = [model.encode("dai", ["a", "b"]), model.encode("kat", ["b", "c", "d"])]
+    stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *each)
+    mapped = jax.jit(jax.vmap(lambda inputs: nis_jax.score(model.params, inputs, model.config)))(
+        stacked
+    )
+    np.testing.assert_allclose(
+        mapped.relevance, [scores_of(model, x).relevance for x in each], atol=1e-5
+    )
+
+    @jax.jit
+    def objective(params):
+        scores = nis_jax.score(params, each[0], model.config)
+        return scores.relevance[:2].sum() + scores.podcast
+
+    rng, gradient = np.random.default_rng(2), jax.jit(jax.grad(objective))(model.params)
+    for _ in range(3):
+        direction = jax.tree.map(
+            lambda x: np.float32(rng.normal(size=x.shape) * 2e-4), model.params
+        )
+        above, below = (
+            objective(jax.tree.map(op, model.params, direction)) for op in (np.add, np.subtract)
+        )
+        slope = sum(map(jnp.vdot, jax.tree.leaves(gradient), jax.tree.leaves(direction)))
+        np.testing.assert_allclose(slope, (above - below) / 2, rtol=0.02, atol=5e-6)
+    assert not gradient["item_table"][0].any()  # Only padding uses the shared row here.
+
+
+@pytest.mark.parametrize("name", ["paper", "default"])
+def test_bfloat16_scores_stay_close(name):
+    model = random_model(CONFIGS[name])
+    inputs, coarse = model.encode("dai", CATALOG.item_id), replace(model.config, dtype="bfloat16")
+    scores = scores_of(replace(model, config=coarse), inputs)
+    assert scores.relevance.dtype == np.float32
+    np.testing.assert_allclose(scores.relevance, scores_of(model, inputs).relevance, atol=0.08)
