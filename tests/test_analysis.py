@@ -96,11 +96,12 @@ def test_simulated_logs_stay_the_same(tmp_path):
 
     def digest(seed, name):
         simulate(small_catalog(), tmp_path / name, sessions=200, seed=seed)
-        return duckdb.sql(
-            f"SELECT md5(string_agg(request_id || prefix || item_id || click)) FROM '{tmp_path / name}'"
+        rows = "request_id || prefix || item_id || click"
+        return duckdb.execute(
+            f"SELECT md5(string_agg({rows})) FROM '{tmp_path / name}'"
         ).fetchone()[0]
 
-    assert digest(0, "a.parquet") == digest(0, "a.jsonl.gz") == "GOLDEN"
+    assert digest(0, "a.parquet") == digest(0, "a.jsonl.gz") == "0cd40b40bc9253f837e0593a290bf322"
     assert digest(1, "b.parquet") != digest(0, "a.parquet")
     with pytest.raises(NisError, match="Pass --overwrite"):
         nis("simulate", "--out", tmp_path / "a.parquet")

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -106,14 +107,14 @@ def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
     Pure, so it works under `jit` (with `config` static), `vmap` and `grad`. A candidate's score
     depends only on that candidate and the prefix; the intent depends only on the prefix.
     """
-    inputs = jax.tree.map(jnp.asarray, inputs)
+    params, inputs = jax.tree.map(jnp.asarray, (params, inputs))
     *lists, candidates = inputs.candidates.shape
     inputs = inputs._replace(
         prefix=inputs.prefix.reshape(-1, inputs.prefix.shape[-1]),
         candidates=inputs.candidates.reshape(-1, candidates),
         counts=inputs.counts.reshape(-1, candidates, len(COUNTS)),
     )
-    item_vectors = jnp.asarray(params["item_table"])[inputs.item_row.reshape(-1, candidates)]
+    item_vectors = params["item_table"][inputs.item_row.reshape(-1, candidates)]
     scores: Any = Network(config).apply({"params": params["network"]}, inputs, item_vectors)
     return Scores(scores.relevance.reshape(*lists, candidates), scores.podcast.reshape(lists))
 
@@ -131,6 +132,8 @@ def init_params(key: Array, config: ModelConfig, item_rows: int) -> Params:
     )
     vectors = jnp.zeros((1, 1, config.item_width))
     return {
-        "network": Network(config).init(key, jax.tree.map(jnp.asarray, inputs), vectors)["params"],
+        "network": Network(replace(config, buckets=())).init(
+            key, jax.tree.map(jnp.asarray, inputs), vectors
+        )["params"],
         "item_table": jnp.zeros((item_rows, config.item_width)),
     }
