@@ -22,11 +22,10 @@ SHORT = DEFAULT.updated(
 WITHOUT = {
     "nothing": {},
     **{name: {"model": {name: False}} for name in ADDITIONS},
-    "second_head_layer": {"model": {"head_layers": 1}},
     "listwise": {"training": {"listwise": 0}},
     "item_limits": {"training": {"item_min_clicks": 0, "item_dropout": 0}},
     "item_embedding": {"model": {"item_embedding": False}},
-    "transformer": {"model": {"encoder": "none", "intent": False, "intent_cross": False}},
+    "transformer": {"model": {"encoder": "none", "intent": False}},
 }
 
 

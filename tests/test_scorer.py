@@ -85,10 +85,6 @@ def test_fast_scorer_equals_the_plain_formulas(name):
                 features.append(np.eye(1 + len(TYPE_IDS))[TYPE_IDS.get(item.type, 0)])
             if config.popularity:
                 features.append(inputs.items.popularity[index])
-            if config.intent_cross:
-                podcast = 1 / (1 + np.exp(-intent))
-                wanted = {"show": podcast, "episode": podcast, "": 0.5}.get(item.type, 1 - podcast)
-                features.append([np.log(wanted)])
             expected.append(reference.relevance(p, config, features))
         inputs = inputs._replace(counts=counts)
         buckets = (Bucket(1, 128), Bucket(2, 56), Bucket(3, 48))

@@ -34,8 +34,6 @@ class ModelConfig:
     item_counts: bool = False
     recent_counts: bool = False
     prefix_counts: bool = False
-    intent_cross: bool = False
-    """Tells the ranking head how well the item's type agrees with the predicted intent."""
     head_layers: int = 1
     encoder: str = "transformer"
     """`lstm` is the LSTM-Char baseline, and `none` an ablation."""

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nis_jax.catalog import INTENT_OF_TYPE, PODCAST, Catalog, Item
+from nis_jax.catalog import Catalog, Item
 from nis_jax.features.counts import COUNTS
 from nis_jax.features.inputs import MAX_SEQUENCE, NO_ITEM, Inputs
 from nis_jax.features.vocabulary import TYPE_IDS, Vocabulary
@@ -54,7 +54,7 @@ class Network(nn.Module):
         if config.item_embedding:
             features.append(item_vectors)
 
-        hidden = jnp.concatenate([*features, *_item_features(inputs, podcast, config)], axis=-1)
+        hidden = jnp.concatenate([*features, *_item_features(inputs, config)], axis=-1)
         for index in range(config.head_layers):
             dense = nn.Dense(config.mlp_width, dtype=config.dtype, name=f"ranking_{index}")
             hidden = nn.silu(dense(hidden))
@@ -82,23 +82,16 @@ class Network(nn.Module):
 
 
 def _item_features(
-    inputs: Inputs, podcast: Float[Array, " lists"], config: ModelConfig
+    inputs: Inputs, config: ModelConfig
 ) -> Iterator[Float[Array, "lists candidates features"]]:
-    kind = inputs.items.type[inputs.candidates]
     for name in config.counts:
         centre, scale = COUNTS[name]
         count = inputs.counts[..., list(COUNTS).index(name), None].astype(jnp.float32)
         yield (count - centre) * scale
     if config.item_type:
-        yield jax.nn.one_hot(kind, 1 + len(TYPE_IDS))
+        yield jax.nn.one_hot(inputs.items.type[inputs.candidates], 1 + len(TYPE_IDS))
     if config.popularity:
         yield inputs.items.popularity[inputs.candidates]
-    if config.intent_cross:
-        # The log-probability that the person wants this kind of item.
-        sign = jnp.array(
-            [0] + [1 if intent == PODCAST else -1 for intent in INTENT_OF_TYPE.values()]
-        )
-        yield jax.nn.log_sigmoid(sign[kind] * podcast[:, None])[..., None]
 
 
 def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:

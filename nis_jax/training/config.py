@@ -12,6 +12,7 @@ from nis_jax.model.config import ModelConfig
 
 AUTOMATIC = 0
 MOST_CANDIDATES = 64
+CPU_CANDIDATES = 8  # On a budget, more lists with fewer candidates each teach more.
 
 _RANGES: dict[str, tuple[float, float]] = {
     "seed": (0, 2**32 - 1),
@@ -63,17 +64,18 @@ class TrainingConfig:
 
     def fitted(self, lists: int, longest_list: int, accelerated: bool) -> Self:
         """Fills in the automatic settings for a training split of `lists` lists."""
-        largest_batch, budget = (4096, 60_000_000) if accelerated else (128, 600_000)
+        largest_batch, budget = (4096, 60_000_000) if accelerated else (256, 800_000)
         batch_size = self.batch_size or min(
             max(2 ** int(math.log2(lists / 1000)), 32), largest_batch
         )
         # Small logs get more passes, which early stopping cuts short. Every log gets one.
         examples = max(min(3 * lists, budget), lists, 300 * batch_size)
+        longest = MOST_CANDIDATES if accelerated or examples < 100_000 else CPU_CANDIDATES
         return replace(
             self,
             steps=self.steps or math.ceil(examples / batch_size),
             batch_size=int(batch_size),
-            candidates=self.candidates or min(max(longest_list, 2), MOST_CANDIDATES),
+            candidates=self.candidates or min(max(longest_list, 2), longest),
         )
 
 
@@ -121,7 +123,6 @@ ADDITIONS = (
     "item_counts",
     "recent_counts",
     "prefix_counts",
-    "intent_cross",
 )
 DEFAULT = PAPER.updated(
     {

@@ -26,9 +26,10 @@ def summed_losses(
     pairs = optax.sigmoid_binary_cross_entropy(scores.relevance, label)
     if config.training.listwise:
         # A softmax over log-probabilities, unlike one over logits, agrees with the first term on
-        # what the best scores are, so they stay calibrated.
+        # what the best scores are, so they stay calibrated. It takes no sampling weights: among
+        # uniformly sampled candidates, the odds of being the relevant one are what they were.
         log_p = jax.nn.log_sigmoid(scores.relevance)
-        log_total = jax.nn.logsumexp(log_p, axis=-1, b=pair_weight + 1e-9, keepdims=True)
+        log_total = jax.nn.logsumexp(log_p, axis=-1, keepdims=True)
         pairs += config.training.listwise * label * (log_total - log_p)
     intent = optax.sigmoid_binary_cross_entropy(scores.podcast, jnp.equal(batch.intent, PODCAST))
     has_intent = jnp.not_equal(batch.intent, UNKNOWN_INTENT) & config.model.intent
