@@ -42,11 +42,10 @@ def test_characters_that_training_never_saw_still_match(model):
 
 
 def test_no_candidates_still_gives_the_intent(model):
-    ranking = model.rank("dai", [])
-    assert ranking.hits == []
-    assert ranking.podcast_probability == pytest.approx(
-        model.rank("dai", [NEW]).podcast_probability
-    )
+    for prefix in model.counts.prefixes[:: len(model.counts.prefixes) // 5]:
+        ranking, among = model.rank(prefix, []), model.rank(prefix, model.catalog.item_id[:9])
+        assert ranking.hits == []
+        assert ranking.podcast_probability == pytest.approx(among.podcast_probability)
 
 
 @pytest.mark.parametrize(

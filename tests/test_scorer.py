@@ -65,6 +65,13 @@ def test_fast_scorer_equals_the_plain_formulas(name):
         expected, intent = [], 0
         if config.intent:
             alone = reference.encode(p["encoder"], config, VOCABULARY.alphabet, prefix)
+            if config.prefix_counts:
+                pairs = zip(counts[0], COUNTS.items(), strict=True)
+                own = [
+                    (float(x) - c) * s for x, (name, (c, s)) in pairs if name.startswith("prefix")
+                ]
+                alone = reference.dense(np.concatenate([alone, own]), p["intent_hidden"])
+                alone = alone / (1 + np.exp(-alone))
             intent = reference.dense(alone, p["intent_output"])[0]
         for index in range(len(CATALOG)):
             item = CATALOG[index]

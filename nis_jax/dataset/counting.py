@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from nis_jax import hashing
-from nis_jax.catalog import Catalog
+from nis_jax.catalog import MUSIC, PODCAST, Catalog
 from nis_jax.features.counts import (
     COUNTS,
     UNSEEN,
@@ -77,7 +77,7 @@ class _Tally:
     """Counts over any subset of the lists."""
 
     def __init__(self, lists: Lists, catalog: Catalog, has_time: bool) -> None:
-        self._catalog = catalog
+        self._catalog, self._intent = catalog, lists.intent
         keys = {prefix: prefix_key(prefix) for prefix in set(lists.prefix)}
         self._keys = sorted(set(keys.values()))
         index = {key: row for row, key in enumerate(self._keys)}
@@ -110,7 +110,7 @@ class _Tally:
     ) -> Int[np.ndarray, "part 2"]:
         """What `ClickCounts.prefix_rows` gives, without building its dictionary for each table."""
         row = self.prefix[part]
-        while (climbing := (row != UNSEEN) & (table.by_prefix[row] == 0)).any():
+        while (climbing := (row != UNSEEN) & (table.by_prefix[row, 0] == 0)).any():
             row[climbing] = self._parent[row[climbing]]
         return np.stack([row, self._length[self.prefix[part]] - self._length[row]], axis=1)
 
@@ -124,14 +124,14 @@ class _Tally:
         has_typed = np.zeros(len(self._typist_prefix), bool)
         has_typed[self._typist[counted]] = True
         people = np.bincount(self._typist_prefix[has_typed], minlength=len(self._keys) + 1)
-        by_prefix = np.bincount(self.prefix[counted], minlength=len(people)) * (
-            people >= MIN_PEOPLE
-        )
+        kinds = counted, counted & (self._intent == MUSIC), counted & (self._intent == PODCAST)
+        by_prefix = np.stack([np.bincount(self.prefix[k], minlength=len(people)) for k in kinds], 1)
+        by_prefix[people < MIN_PEOPLE] = 0
         by_pair, pair_clicks = (
             np.bincount(self._relevant_pair[chosen], minlength=len(self._pairs))
             for chosen in (counted_pairs, clicks)
         )
-        kept = (by_pair > 0) & (by_prefix[self._pairs >> 32] > 0)
+        kept = (by_pair > 0) & (people[self._pairs >> 32] >= MIN_PEOPLE)
         return CountTable(
             by_item.astype(np.float32),
             by_prefix.astype(np.float32),
@@ -141,7 +141,10 @@ class _Tally:
 
     def named(self, table: CountTable) -> ClickCounts:
         """Without the rows that are zero, so that no rare prefix is stored."""
-        items, prefixes = np.flatnonzero(table.by_item.any(axis=1)), np.flatnonzero(table.by_prefix)
+        items, prefixes = (
+            np.flatnonzero(table.by_item.any(axis=1)),
+            np.flatnonzero(table.by_prefix[:, 0]),
+        )
         pairs = np.searchsorted(prefixes, table.pairs >> 32) << 32
         pairs |= np.searchsorted(items, table.pairs & 0xFFFFFFFF)
         return ClickCounts(

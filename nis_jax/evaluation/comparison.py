@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nis_jax import text
-from nis_jax.catalog import PODCAST, UNKNOWN_INTENT, Catalog
+from nis_jax.catalog import PODCAST, Catalog
 from nis_jax.evaluation.slices import Slices
 from nis_jax.features.lists import Lists
 from nis_jax.metrics.classification import auc, intent_correct
@@ -49,7 +49,7 @@ def intent_quality(lists: Lists, podcast: np.ndarray, slices: Slices) -> dict[st
     """`majority` is the accuracy of always guessing the commoner intent."""
     correct, results = intent_correct(lists, podcast), {}
     for label, chosen in slices.items():
-        if (known := chosen & (lists.intent != UNKNOWN_INTENT)).any():
+        if (known := chosen & ~np.isnan(correct)).any():
             is_podcast = lists.intent[known] == PODCAST
             results[label] = {
                 "lists": int(known.sum()),

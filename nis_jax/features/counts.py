@@ -17,6 +17,8 @@ COUNTS = {
     "item_clicks": (0.5, 1.0),
     "item_recent_clicks": (0.5, 1.0),
     "prefix_lists": (3.0, 0.4),
+    "prefix_music": (3.0, 0.4),
+    "prefix_podcast": (2.0, 0.4),
     "prefix_unknown": (0.0, 1.0),
     "pair_relevant": (0.0, 1.0),
     "pair_clicks": (0.0, 1.0),
@@ -42,7 +44,7 @@ class CountTable:
     """Counts by index. The last row of each array is zero, and is what UNSEEN finds."""
 
     by_item: Float[np.ndarray, "items+1 2"]
-    by_prefix: Float[np.ndarray, " prefixes+1"]
+    by_prefix: Float[np.ndarray, "prefixes+1 3"]
     pairs: Int[np.ndarray, " pairs"]  # Sorted `prefix << 32 | item`.
     by_pair: Float[np.ndarray, "pairs+1 2"]
 
@@ -66,7 +68,7 @@ class CountTable:
             found = np.searchsorted(self.pairs, key).clip(max=len(self.pairs) - 1)
             pair[possible] = np.where(self.pairs[found] == key, found, UNSEEN)
         total = np.full(len(item), self._all_clicks)
-        columns = [*by_item.T, self.by_prefix[row], unknown, *self.by_pair[pair].T, total]
+        columns = [*by_item.T, *self.by_prefix[row].T, unknown, *self.by_pair[pair].T, total]
         return np.log1p(np.stack(columns, axis=1, dtype=np.float32)).astype(np.float16)
 
 
@@ -81,7 +83,9 @@ class ClickCounts:
     @classmethod
     def empty(cls) -> Self:
         return cls(
-            [], [], CountTable(np.zeros((1, 2)), np.zeros(1), np.zeros(0, int), np.zeros((1, 2)))
+            [],
+            [],
+            CountTable(np.zeros((1, 2)), np.zeros((1, 3)), np.zeros(0, int), np.zeros((1, 2))),
         )
 
     def item_rows(self, item_ids: Sequence[str]) -> Int[np.ndarray, " items"]:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from nis_jax.errors import NisError
+from nis_jax.features.counts import COUNTS
 
 
 class Bucket(NamedTuple):
@@ -59,13 +60,15 @@ class ModelConfig:
     @property
     def counts(self) -> list[str]:
         """The names of the click counts that the model reads."""
-        names = ["item_clicks"] * self.item_counts + ["item_recent_clicks"] * self.recent_counts
-        names += [
-            "prefix_lists",
-            "prefix_unknown",
-            "pair_relevant",
-            "pair_clicks",
-        ] * self.prefix_counts
+        wanted = {
+            "item_clicks": self.item_counts,
+            "item_recent": self.recent_counts,
+            "prefix_": self.prefix_counts,
+            "pair_": self.prefix_counts,
+        }
+        names = [
+            name for name in COUNTS for start, on in wanted.items() if on and name.startswith(start)
+        ]
         return [*names, "all_clicks"] if names else []
 
     def settings(self) -> dict[str, Any]:

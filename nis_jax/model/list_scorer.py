@@ -32,7 +32,7 @@ class ListScorer:
     def __call__(
         self, replicated_params: Params, lists: Lists
     ) -> tuple[Float[np.ndarray, " pairs"], Float[np.ndarray, " lists"]]:
-        """Relevance logits and podcast logits."""
+        """Relevance logits and podcast logits. A list without candidates is not computed."""
         if not len(lists):
             return np.zeros(0, np.float32), np.zeros(0, np.float32)
         width = self._row_width = self._row_width or int(np.clip(lists.length.max(), 1, WIDEST_ROW))
@@ -44,7 +44,6 @@ class ListScorer:
             spread(lists.item, cells, grid, NO_ITEM),
             spread(lists.counts, cells, grid),
         )
-        candidates[first_row[lists.length == 0], 0] = 0  # So that its intent is still computed.
         prefix = np.repeat(self._table.vocabulary.prefixes(lists.prefix.tolist()), rows, axis=0)
         if not self._config.buckets:
             sample = self._table.inputs(*(x[:SAMPLE_ROWS] for x in (prefix, candidates, counts)))

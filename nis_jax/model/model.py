@@ -11,7 +11,7 @@ import numpy as np
 
 from nis_jax.catalog import Catalog, Item
 from nis_jax.errors import NisError
-from nis_jax.features.counts import ClickCounts
+from nis_jax.features.counts import UNSEEN, ClickCounts
 from nis_jax.features.inputs import (
     MAX_CANDIDATES,
     MAX_FIELD,
@@ -20,7 +20,6 @@ from nis_jax.features.inputs import (
     pad_rows,
     padded_size,
     sigmoid,
-    spread,
 )
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model.config import ModelConfig
@@ -103,15 +102,17 @@ class Model:
         is_real = np.arange(padded_size(lengths.max(), FEWEST_CANDIDATES)) < lengths[:, None]
         candidates = np.where(is_real, is_real.cumsum().reshape(rows, -1) - 1, NO_ITEM)
         items = [item for each in lists for item in each]
+        item_rows = np.full(is_real.shape, UNSEEN)
+        item_rows[is_real] = self.counts.item_rows([item.item_id for item in items])
+        prefix_rows = self.counts.prefix_rows([*prefixes, *[""] * (rows - len(prefixes))])
         counts = self.counts.table.look_up(
-            np.repeat(self.counts.prefix_rows(prefixes), lengths[: len(lists)], axis=0),
-            self.counts.item_rows([item.item_id for item in items]),
+            np.repeat(prefix_rows, is_real.shape[1], axis=0), item_rows.ravel()
         )
         table = ItemTable.of(Catalog.of(items or [Item("", "")]), self.vocabulary)
         inputs = table.inputs(
             pad_rows(self.vocabulary.prefixes(prefixes), rows),
             candidates.astype(np.int32),
-            spread(counts, np.flatnonzero(is_real), is_real.shape),
+            counts.reshape(*is_real.shape, -1),
         )
         return inputs._replace(items=jax.tree.map(lambda x: pad_rows(x, is_real.size), table.items))
 

@@ -48,7 +48,7 @@ class Network(nn.Module):
             encoded = self._encode(sequences, match if config.match_marks else None)
             features.append(encoded[:, 1:])
             if config.intent:
-                podcast = nn.Dense(1, name="intent_output")(encoded[:, 0])[..., 0]
+                podcast = self._intent(encoded[:, 0], inputs)
         if config.match_features and match is not None:
             features.append(match.features.reshape(*sequences.shape, -1)[:, 1:])
         if config.item_embedding:
@@ -63,6 +63,17 @@ class Network(nn.Module):
         output = nn.Dense(1, bias_init=nn.initializers.constant(-3.0), name="ranking_output")
         relevance = output(hidden)[..., 0]
         return Scores(jnp.where(inputs.candidates != NO_ITEM, relevance, PADDING_SCORE), podcast)
+
+    @nn.nowrap
+    def _intent(
+        self, encoded: Float[Array, "lists width"], inputs: Inputs
+    ) -> Float[Array, " lists"]:
+        if self.config.prefix_counts:
+            # A prefix's own counts are the same in every slot of its list, the empty ones too.
+            counts = [_count(inputs, name)[:, 0] for name in COUNTS if name.startswith("prefix_")]
+            hidden = nn.Dense(self.config.width, name="intent_hidden")
+            encoded = nn.silu(hidden(jnp.concatenate([encoded, *counts], axis=-1)))
+        return nn.Dense(1, name="intent_output")(encoded)[..., 0]
 
     @nn.nowrap
     def _encode(
@@ -81,13 +92,15 @@ class Network(nn.Module):
         return in_place.reshape(*sequences.shape, -1)
 
 
+def _count(inputs: Inputs, name: str) -> Float[Array, "lists candidates 1"]:
+    centre, scale = COUNTS[name]
+    return (inputs.counts[..., list(COUNTS).index(name), None].astype(jnp.float32) - centre) * scale
+
+
 def _item_features(
     inputs: Inputs, config: ModelConfig
 ) -> Iterator[Float[Array, "lists candidates features"]]:
-    for name in config.counts:
-        centre, scale = COUNTS[name]
-        count = inputs.counts[..., list(COUNTS).index(name), None].astype(jnp.float32)
-        yield (count - centre) * scale
+    yield from (_count(inputs, name) for name in config.counts)
     if config.item_type:
         yield jax.nn.one_hot(inputs.items.type[inputs.candidates], 1 + len(TYPE_IDS))
     if config.popularity:
