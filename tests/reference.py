@@ -1,4 +1,4 @@
-"""The paper's formulas in plain NumPy, one unpadded sequence at a time, and our additions likewise."""
+"""The paper's formulas and our additions in plain NumPy, one unpadded sequence at a time."""
 
 import math
 
@@ -71,7 +71,7 @@ def marks(prefix, name):
 
 
 def edits(a, b):
-    """The fewest edits, swaps included, that turn `a` into a prefix of `b` of one character or more."""
+    """The fewest edits, swaps included, that turn `a` into a non-empty prefix of `b`."""
     d = np.add.outer(np.arange(len(a) + 1), np.arange(len(b) + 1))
     for i in range(1, len(a) + 1):
         for j in range(1, len(b) + 1):

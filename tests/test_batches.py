@@ -103,6 +103,15 @@ def test_buckets_spend_little_on_padding_and_hold_any_one_list():
     assert buckets[0].sequences >= 9
 
 
+def test_buckets_never_have_more_room_than_a_batch_has_sequences():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        lengths = rng.integers(0, 129, (20, 1)) * (rng.random((20, 9)) < rng.random((20, 1)))
+        lists = int(rng.integers(1, 9))
+        buckets = fit_buckets(lengths, lists)
+        assert 9 <= buckets[0].sequences <= sum(size for size, _ in buckets) <= 9 * lists
+
+
 @pytest.mark.parametrize("accelerated", [False, True])
 @pytest.mark.parametrize("lists", [30, 300, 100_000, 6_000_000])
 def test_automatic_settings_cover_the_data_in_a_sensible_number_of_steps(lists, accelerated):

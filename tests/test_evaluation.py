@@ -86,7 +86,11 @@ def test_pmip_orders_by_match_then_clicks_then_popularity():
 
 def test_trec_eval_gives_our_numbers_with_retrievals_misses_too(world, run, tmp_path):
     assert_trec_eval_agrees(evaluate(run, "--trec", tmp_path / "trec"), tmp_path / "trec")
-    query = "SELECT 'new' || session_id AS session_id, CASE WHEN rank = 2 THEN 'qqqqq' ELSE prefix END AS prefix, item_id, click FROM logs WHERE click = 1"
+    query = """
+        SELECT 'new' || session_id AS session_id, item_id, click,
+            CASE WHEN rank = 2 THEN 'qqqqq' ELSE prefix END AS prefix
+        FROM logs WHERE click = 1
+    """
     result = evaluate(
         run, "--data", export(world, tmp_path / "clicks.csv", query), "--trec", tmp_path / "trec"
     )

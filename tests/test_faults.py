@@ -1,4 +1,4 @@
-"""Whatever interrupts a run, the same command ends with the weights of one that went straight through."""
+"""Whatever interrupts a run, the same command ends with the weights of an uninterrupted one."""
 
 import errno
 import random

@@ -67,12 +67,13 @@ def iso(milliseconds, hours=0):
 
 TABLES = {
     "title above the header": [["Search log, week 12"], [], ["query", "all"], HEADER, *ROWS],
-    "blank rows": [[], HEADER, [], *ROWS[:9], [], [""] * 7, *ROWS[9:], [], []],
+    "blank rows": [[], HEADER, [], *ROWS[:9], [], [""] * 7, *ROWS[9:], ["  "], []],
     "other spellings": [
         ["Session ID", " TIMESTAMP", "Query Prefix", "Position", "itemId", "candidate", "Clicked"],
         *ROWS,
     ],
     "other columns": [["", *HEADER, "x"], *([n, *row, "y"] for n, row in enumerate(ROWS))],
+    "a space after the comma": changed("prefix", lambda prefix: " " + prefix),
     "TRUE": changed("click", lambda click: str(bool(click)).upper()),
     "yes": changed("click", lambda click: ["no", "Yes"][click]),
     "1.0": changed("click", float),
@@ -166,6 +167,12 @@ def test_quoted_line_breaks_and_names_that_look_like_nothing(delimiter, tmp_path
     assert list(log.parts[0].prefix[:4]) == ["h", "h ", "h", "hé"]
 
 
+def test_shuffled_rows_with_nothing_to_order_them_are_refused(tmp_path):
+    rows = [[row[0], *row[2:]] for row in TABLES["shuffled"]]
+    with pytest.raises(NisError, match="no timestamp or request_id"):
+        fingerprint(write_csv(tmp_path / "logs.csv", rows))
+
+
 def test_an_option_maps_any_name(clean, tmp_path):
     path = write_csv(tmp_path / "logs.csv", [["sid", "ts", "typed", *HEADER[3:]], *ROWS])
     assert (
@@ -223,12 +230,14 @@ def test_a_bad_row_is_named_by_its_line(line, message, tmp_path):
             "cannot be read.*line",
         ),
         (
-            '{"session_id": "s", "prefix": "a", "title": "T", "click": 1}\n\n{"session_id": "s", "title": "T", "click": 2}',
+            '{"session_id": "s", "prefix": "a", "title": "T", "click": 1}\n\n'
+            '{"session_id": "s", "title": "T", "click": 2}',
             'line 3: click is "2"',
         ),
+        ("session_id,prefix,title,click,timestamp\ns,a,T,1,45365.38", "day numbers"),
         ("PAR1 and then nothing", "cannot be read"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_unusable_files_say_why(content, message, tmp_path):
     (tmp_path / "logs").write_text(content)

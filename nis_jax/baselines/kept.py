@@ -27,7 +27,7 @@ def require_extra(name: str) -> None:
 def kept(
     folder: epath.Path, settings: dict[str, Any], train: Callable[[Path], None]
 ) -> Iterator[Path]:
-    """Yields a local folder with the files that `train` wrote, now or for the same settings before."""
+    """Yields a local folder with what `train` wrote, now or earlier for the same settings."""
 
     def ensure() -> None:
         if storage.BASELINE.is_whole(folder) and storage.BASELINE.read(folder)["for"] == settings:

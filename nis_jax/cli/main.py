@@ -1,5 +1,7 @@
 """The `nis` command."""
 
+import io
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -37,6 +39,10 @@ def main(*commands: Callable[..., None]) -> None:
     """Given one command, runs it as the whole program."""
     # Unwinding, where the default would not, removes scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Other hosts write to the same bucket, so a cached listing would be stale.
+    os.environ.setdefault("FSSPEC_GCS", '{"cache_timeout": 0}')
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app(*commands)()
     except (NisError, OSError) as error:

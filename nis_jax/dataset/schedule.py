@@ -35,7 +35,7 @@ class Schedule:
     def locate(
         self, epoch: int, steps: Int[np.ndarray, " steps"], slots: Int[np.ndarray, " slots"]
     ) -> tuple[Int[np.ndarray, "steps slots"], Int[np.ndarray, "steps slots"]]:
-        """The block, or EMPTY, and the place in the shuffled block. `steps` count within the epoch."""
+        """The block, or EMPTY, and the place in it once shuffled. `steps` are the epoch's own."""
         total, per_lane = sum(self.block_sizes), self.batch_size // self.lanes
         lane = slots // per_lane
         place = lane * total // self.lanes + steps[:, None] * per_lane + slots % per_lane

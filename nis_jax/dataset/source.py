@@ -101,4 +101,5 @@ class Source:
 
 def _digest(patterns: Sequence[str]) -> str:
     checksums = sorted(map(storage.checksum, find_files(patterns)))
-    return f"{len(checksums)} file(s) with checksum {hashlib.sha256(str(checksums).encode()).hexdigest()[:16]}"
+    digest = hashlib.sha256(str(checksums).encode()).hexdigest()
+    return f"{len(checksums)} file(s) with checksum {digest[:16]}"

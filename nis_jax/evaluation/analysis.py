@@ -88,7 +88,8 @@ def analyze(log: Log) -> dict[str, Any]:
     ]
     if searches["unknown"]:
         notes.append(
-            "Searches of unknown intent count under All only. An intent column, or a catalog with types, would place them."
+            "Searches of unknown intent count under All only. "
+            "An intent column, or a catalog with types, would place them."
         )
     if not actions:
         notes.append("The log has no actions. Add an action column to get that table.")

@@ -33,8 +33,9 @@ def raw_click_tables(result: dict[str, Any]) -> list[Table]:
     if not (raw := result.get("raw_clicks")):
         return []
     note = (
-        f"Only the {raw['lists']:,} lists where a click fell. These labels favour the logged order, "
-        "since people click what is on top; labels carried back to earlier prefixes work against it."
+        f"Only the {raw['lists']:,} lists where a click fell. These labels favour the logged "
+        "order, since people click what is on top; labels carried back to earlier prefixes work "
+        "against it."
     )
     return [Table("On raw clicks", _METRIC_HEADER, _metric_rows(raw["rankers"]), note)]
 

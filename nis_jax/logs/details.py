@@ -1,4 +1,4 @@
-"""What a log says about its lists beyond what training needs: clicked ranks, and one more column."""
+"""What a log says beyond what training needs: clicked ranks, and one more column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

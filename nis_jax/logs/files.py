@@ -30,7 +30,7 @@ from nis_jax.logs.table import MAX_LINE_BYTES, Table
 
 
 def find_files(patterns: Sequence[epath.PathLike]) -> list[epath.Path]:
-    """Expands globs and folders. In a folder, `_SUCCESS`, `.crc` and empty files are passed over."""
+    """Expands globs and folders, passing over their `_SUCCESS`, `.crc` and empty files."""
     files: dict[epath.Path, epath.Path] = {}
     for pattern in map(os.fspath, patterns):
         paths = [epath.Path(pattern)] if epath.Path(pattern).exists() else _glob(pattern)
@@ -89,9 +89,7 @@ def _copy(path: epath.Path, local: Path, encoding: str) -> str:
         with _open(path, compression) as file:
             if not is_parquet:
                 with local.open("w", encoding="utf-8") as copy:
-                    text = io.TextIOWrapper(file, encoding)
-                    copy.write(text.read(1).removeprefix("\ufeff"))
-                    shutil.copyfileobj(text, copy)
+                    _copy_text(io.TextIOWrapper(file, encoding), copy)
             elif compression or storage.is_remote(path):
                 with local.open("wb") as raw_copy:
                     shutil.copyfileobj(file, raw_copy)
@@ -110,6 +108,13 @@ def _copy(path: epath.Path, local: Path, encoding: str) -> str:
             raise NisError(f"{path} cannot be decompressed: {error}. Copy it again.") from None
         raise
     return "parquet" if is_parquet else "text"
+
+
+def _copy_text(text: IO[str], copy: IO[str]) -> None:
+    """Without a byte-order mark, and with lines of only spaces made empty."""
+    copy.write(text.read(1).removeprefix("\ufeff"))
+    while chunk := text.read(2**20) + text.readline(MAX_LINE_BYTES):
+        copy.write(re.sub(r"\n[ \t]+(?=\n|$)", "\n", "\n" + chunk)[1:])
 
 
 @contextmanager

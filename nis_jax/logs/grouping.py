@@ -73,6 +73,8 @@ def _group(table: pa.Table, present: set[str], tally: Tally) -> Part:
     owner = np.repeat(np.arange(len(first)), length)
     shown = np.lexsort((rows["item"], rows["rank"], owner)) if "rank" in present else slice(None)
     session = rows["session"][first]
+    if not present & {"timestamp", "request_id"}:
+        _check_in_order(session, rows["prefix"][first], rows["click"])
 
     lists = Lists(
         prefix=prefix,
@@ -122,6 +124,17 @@ def _list_starts(rows: dict[str, np.ndarray], present: set[str]) -> Bool[np.ndar
     key = rows["rank" if "rank" in present else "item"]
     is_opening = (key == key[latest(starts)]) & (key != NO_ITEM)
     return starts | (is_opening & changes(rows["time"] if "timestamp" in present else key))
+
+
+def _check_in_order(session: np.ndarray, prefix: np.ndarray, click: np.ndarray) -> None:
+    """Shuffled rows make fragments: many short lists for each prefix of a session."""
+    order = np.lexsort((prefix, session))
+    distinct = changes(session[order], prefix[order]).sum()
+    if len(session) > 2 * distinct and len(click) < 2 * len(session) and not click.all():
+        raise NisError(
+            "The rows of each list are not together, and there is no timestamp or request_id to "
+            "group them by. Add one of those columns, or export the rows in the order shown."
+        )
 
 
 def _without_duplicates(lists: Lists, tally: Tally) -> Lists:

@@ -78,6 +78,11 @@ def load_rows(
     tally.read["log rows"] = database.value("SELECT count() FROM rows")
     if not tally.read["log rows"]:
         raise NisError(f"{files[0]} has no rows. Expected one for each candidate shown.")
+    if database.value("SELECT min(time) > 25e6 AND max(time) < 75e6 FROM rows"):
+        raise NisError(
+            f"{files[0]}: the timestamps look like a spreadsheet's day numbers; "
+            f"expected {EXPECTED_TIME}."
+        )
     return {name for name in ORDERING if _has_column(database, name, files, options)}
 
 

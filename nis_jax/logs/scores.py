@@ -46,7 +46,7 @@ def read_scores(
         }
         database.connection.register("wanted", pa.table(wanted))
         scores = database.arrow("""
-            WITH means AS (SELECT session, prefix, item, avg(score) AS score FROM given GROUP BY ALL)
+            WITH means AS (SELECT * REPLACE (avg(score) AS score) FROM given GROUP BY ALL)
             SELECT coalesce(own.score, anyone.score) AS score FROM wanted
             LEFT JOIN means AS own USING (session, prefix, item)
             LEFT JOIN (FROM means WHERE session IS NULL) AS anyone
@@ -59,7 +59,7 @@ def read_scores(
             catalog.item_id[lists.item[missing[0]]],
         )
         raise NisError(
-            f"{path} has no score for {len(missing):,} of {len(scores):,} pairs, such as the prefix "
-            f'"{prefix}" with the item "{item}". Score every row of the log.'
+            f"{path} has no score for {len(missing):,} of {len(scores):,} pairs, such as the "
+            f'prefix "{prefix}" with the item "{item}". Score every row of the log.'
         )
     return scores

@@ -39,8 +39,9 @@ class Table:
         """SQL for the rows that are not blank, under our names, and the names that the file has."""
         places = schema.match(self.name, self.header, renamed)
         cells = {name: self.cells[place] for name, place in places.items()}
-        # Spaces around a value mean nothing, except in what somebody typed.
-        cells = {k: v if k in ("prefix", "user_query") else f"trim({v})" for k, v in cells.items()}
+        # Spaces around a value mean nothing, except after what somebody typed.
+        trim = dict.fromkeys(cells, "trim") | {"prefix": "ltrim", "user_query": "ltrim"}
+        cells = {name: f"{trim[name]}({cell})" for name, cell in cells.items()}
         columns = [f"nullif({cells.get(k, 'NULL::VARCHAR')}, '') AS {k}" for k in schema.names]
         filled = " OR ".join(f"trim({name}) <> ''" for name in places)
         rows = f"SELECT {', '.join(columns)}, __record FROM {self.source}"

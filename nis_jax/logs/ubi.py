@@ -40,7 +40,8 @@ class Export:
         self._database, self._tally = database, tally
         self._files: dict[str, str] = {}
         database.run(
-            "CREATE TABLE queries (query_id TEXT, client TEXT, text TEXT, time BIGINT, hits TEXT[]);"
+            "CREATE TABLE queries (query_id TEXT, client TEXT, text TEXT, time BIGINT, "
+            "hits TEXT[]);"
             "CREATE TABLE events (action TEXT, query_id TEXT, item TEXT)"
         )
 

@@ -15,7 +15,7 @@ CALIBRATION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 1])
 def intent_correct(
     lists: Lists, podcast: Float[np.ndarray, " lists"]
 ) -> Float[np.ndarray, " lists"]:
-    """1 where the logit has the right sign, 0 where not, and NaN without an intent or candidates."""
+    """Whether the logit has the right sign; NaN without an intent or candidates."""
     correct = (podcast > 0) == (lists.intent == PODCAST)
     return np.where((lists.intent == UNKNOWN_INTENT) | (lists.length == 0), np.nan, correct)
 

@@ -17,7 +17,7 @@ def is_measurable(lists: Lists) -> Bool[np.ndarray, " lists"]:
 
 
 def ranked_order(lists: Lists, scores: Float[np.ndarray, " pairs"]) -> Int[np.ndarray, " pairs"]:
-    """Each list's pairs, best first. Ties break by a hash, since stored order can give labels away."""
+    """Each list's pairs, best first. Ties break by a hash: stored order can give labels away."""
     owner = lists.owner
     ties = hashing.uniform(TIE_SEED, lists.session[owner], lists.turn[owner], lists.item)
     return np.lexsort((ties, -scores, owner))

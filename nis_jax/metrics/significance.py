@@ -32,7 +32,7 @@ class Resampler:
             )
 
     def p_value(self, differences: Float[np.ndarray, " rows"]) -> float:
-        """Two-sided. If two rankers are equally good, swapping them in a session changes nothing."""
+        """Two-sided. Between equally good rankers, a session's difference has a random sign."""
         sums = self._sums(differences)
         as_large = np.abs(self._signs @ sums) >= abs(sums.sum()) - 1e-9
         return float((1 + as_large.sum()) / (1 + PERMUTATIONS))

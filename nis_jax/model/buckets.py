@@ -35,14 +35,15 @@ def fit_buckets(lengths: Int[np.ndarray, "sample sequences"], lists: int) -> tup
         usual = lists * counts.mean() + HEADROOM * lists**0.5 * counts.std()
         return int(np.clip(np.ceil(usual), per_list, lists * per_list))  # Any one list must fit.
 
-    rooms = {width: room(width) for width in range(0, MAX_SEQUENCE, 8)}
+    widths = range(MAX_SEQUENCE - 8, -1, -8)
+    rooms = dict(zip(widths, itertools.accumulate(map(room, widths), max), strict=True))
 
     def buckets(narrower: tuple[int, ...]) -> tuple[Bucket, ...]:
         sizes = np.diff([0, *(rooms[width] for width in (*narrower, 0))]).tolist()
         pairs = zip(sizes, (MAX_SEQUENCE, *narrower), strict=True)
         return tuple(Bucket(size, width) for size, width in pairs if size > 0)
 
-    choices = map(buckets, itertools.combinations(range(MAX_SEQUENCE - 8, 0, -8), BUCKETS - 1))
+    choices = map(buckets, itertools.combinations(widths[:-1], BUCKETS - 1))
     return min(choices, key=lambda choice: sum(size * width for size, width in choice))
 
 

@@ -87,7 +87,8 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
     trainer = Trainer(config, lists, validation, table, checkpoints, monitor, first_params)
     epochs = training.steps * training.batch_size / sum(lists.sizes)
     monitor.notice(
-        f"Backend {jax.default_backend()}: {jax.device_count()} × {jax.local_devices()[0].device_kind} "
+        f"Backend {jax.default_backend()}: {jax.device_count()} × "
+        f"{jax.local_devices()[0].device_kind} "
         f"on {jax.process_count()} host(s), computing in {trainer.config.model.dtype}.\n"
         f"Global batch: {training.batch_size:,} lists of up to {training.candidates} candidates. "
         f"Up to {training.steps:,} steps ({epochs:.1f} epochs)."
