@@ -27,6 +27,13 @@ def two_hosts(command, other=None, devices=1):
     ]
 
 
+def quick_command(world, out):
+    """Without the transformer, which takes each process most of its time to compile."""
+    model = 'model = {encoder = "none", intent = false}\n'
+    (world / "quick.toml").write_text(model + (world / "tiny.toml").read_text())
+    return "train.py", world / "dataset", "--out", out, "--config", world / "quick.toml"
+
+
 def assert_close(run, other):
     for name, expected in weights(other).items():
         np.testing.assert_allclose(weights(run)[name], expected, atol=2e-3, err_msg=name)
@@ -53,7 +60,7 @@ def test_two_processes_of_two_devices_match_one_of_four(world, tmp_path):
 
 
 def test_when_a_host_stops_or_dies_the_other_exits_and_the_rerun_resumes(world, tmp_path):
-    command = (*tiny_command(world, tmp_path / "run"), "--checkpoint-seconds", 0)
+    command = (*quick_command(world, tmp_path / "run"), "--checkpoint-seconds", 0)
     first, second = two_hosts(command)
     wait_for(first, "Step ")
     second.send_signal(signal.SIGTERM)
@@ -75,13 +82,15 @@ def test_when_a_host_stops_or_dies_the_other_exits_and_the_rerun_resumes(world, 
 
 
 def test_a_folder_that_the_hosts_do_not_share_is_refused(world, tmp_path):
-    for host in two_hosts(tiny_command(world, tmp_path / "a"), tiny_command(world, tmp_path / "b")):
+    for host in two_hosts(
+        quick_command(world, tmp_path / "a"), quick_command(world, tmp_path / "b")
+    ):
         assert "is not shared with host 0" in finish(host, code=1)[1]
     assert not list(tmp_path.iterdir())
 
 
 def test_hosts_with_different_settings_are_refused(world, tmp_path):
-    command = tiny_command(world, tmp_path / "run")
+    command = quick_command(world, tmp_path / "run")
     for host in two_hosts(command, (*command, "--seed", 1)):
         assert "different settings" in finish(host, code=1)[1]
 
@@ -97,7 +106,7 @@ def test_slurm_is_found_from_its_variables(world, tmp_path):
         "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
     }
     hosts = [
-        start(*tiny_command(world, tmp_path / "run"), env=env | {"SLURM_PROCID": index})
+        start(*quick_command(world, tmp_path / "run"), env=env | {"SLURM_PROCID": index})
         for index in "01"
     ]
     (_, err), _ = map(finish, hosts)

@@ -31,7 +31,8 @@ def demo(
         if warning := devices.unused_accelerator():
             monitor.notice(f"Warning: {warning}")
         train(source, out, options.settings("default", steps=steps), monitor, overwrite=overwrite)
-        print_tables(main_table(summarize(predict(Request([out]), monitor))))
+        result = summarize(predict(Request([out]), monitor))
+    print_tables(main_table(result))
 
     model = nis_jax.load(out)
     search, rows = PlainSearch(model.catalog).search, []

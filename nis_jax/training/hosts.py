@@ -84,6 +84,8 @@ def joined(cluster: Cluster) -> Iterator[None]:
         start_new_session=True,
     )
     jax.config.update("jax_enable_preemption_service", False)  # The loop handles SIGTERM.
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # Collective libraries print there, and it is for results.
     try:
         jax.distributed.initialize(**arguments, heartbeat_timeout_seconds=cluster.timeout_seconds)
         yield
@@ -94,6 +96,9 @@ def joined(cluster: Cluster) -> Iterator[None]:
         # An orderly exit would wait for the other hosts, which are waiting in a collective.
         print(f"Host stopped by: {describe(error)}", file=sys.stderr, flush=True)
         os._exit(1)
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
     watcher.communicate(b"\n")
 
 
