@@ -54,7 +54,14 @@ class Catalog:
         return len(self.item_id)
 
     def __getitem__(self, index: int) -> Item:
-        return Item(*(getattr(self, name)[index] for name in Item._fields))
+        return Item(
+            self.item_id[index],
+            self.title[index],
+            self.creator[index],
+            self.type[index],
+            self.popularity[index],
+            self.aliases[index],
+        )
 
     @cached_property
     def index(self) -> dict[str, int]:

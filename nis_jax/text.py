@@ -59,7 +59,7 @@ def fold(text: str) -> str:
     """
     if not text.isascii():
         text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    return _SPACES.sub(" ", text.lower().translate(_PLAIN_FORMS)).lstrip(" ")
+    return _single_spaced(text.lower().translate(_PLAIN_FORMS))
 
 
 def plain(text: str) -> str:
@@ -69,7 +69,13 @@ def plain(text: str) -> str:
     ('i cant get no satisfaction', '!!!')
     """
     folded = fold(text)
-    return _SPACES.sub(" ", folded.translate(_PUNCTUATION)).lstrip(" ") or folded
+    if folded.replace(" ", "").isalnum():
+        return folded
+    return _single_spaced(folded.translate(_PUNCTUATION)) or folded
+
+
+def _single_spaced(text: str) -> str:
+    return (_SPACES.sub(" ", text) if "  " in text else text).lstrip(" ")
 
 
 def words(folded: str) -> list[str]:

@@ -82,9 +82,7 @@ def test_when_a_host_stops_or_dies_the_other_exits_and_the_rerun_resumes(world, 
 
 
 def test_a_folder_that_the_hosts_do_not_share_is_refused(world, tmp_path):
-    for host in two_hosts(
-        quick_command(world, tmp_path / "a"), quick_command(world, tmp_path / "b")
-    ):
+    for host in two_hosts(*(quick_command(world, tmp_path / name) for name in "ab")):
         assert "is not shared with host 0" in finish(host, code=1)[1]
     assert not list(tmp_path.iterdir())
 

@@ -67,6 +67,16 @@ def test_bad_arguments_are_named(model, prefix, candidates, message):
         model.rank(prefix, candidates)
 
 
+@pytest.mark.parametrize("longest_first", [False, True])
+def test_a_long_list_gets_the_scores_that_its_items_get_alone(model, longest_first):
+    titles = sorted(model.catalog.title, key=len, reverse=longest_first)[:50]
+    ranking = model.rank("the", [{"title": title} for title in titles])
+    for hit in ranking.hits:
+        alone = model.rank("the", [{"title": titles[hit.position]}])
+        assert hit.score == pytest.approx(alone.hits[0].score, rel=1e-4)
+    assert ranking.podcast_probability == pytest.approx(alone.podcast_probability, rel=1e-4)
+
+
 def test_live_traffic_has_few_shapes(model):
     def shapes(inputs):
         return str(jax.tree.map(lambda x: (x.shape, x.dtype), inputs))

@@ -1,5 +1,7 @@
 """Scores many lists on this host's devices, for validation and evaluation."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +29,9 @@ class ListScorer:
         self._config, self._table, self._on_devices = config, table, on_devices
         self._rows_per_device = 4096 if devices.is_accelerated() else 128
         self._row_width = 0
-        self._score = devices.on_local_devices(self._score_in_passes)
+        self._score = devices.on_local_devices(
+            lambda params, inputs: score_in_passes(params, inputs, config=self._config)
+        )
 
     def __call__(
         self, replicated_params: Params, lists: Lists
@@ -62,13 +66,17 @@ class ListScorer:
         )
         return relevance[cells], podcast[first_row]
 
-    def _score_in_passes(self, params: Params, inputs: Inputs) -> Scores:
-        def add(total: Scores, part: Inputs, chosen: Array) -> Scores:
-            scores = jitted_score(params, part, config=self._config)
-            return Scores(
-                jnp.where(chosen[:, None], scores.relevance, total.relevance),
-                jnp.where(chosen, scores.podcast, total.podcast),
-            )
 
-        shape = jnp.shape(inputs.candidates)
-        return in_passes(add, Scores(jnp.zeros(shape), jnp.zeros(shape[0])), inputs, self._config)
+@functools.partial(jax.jit, static_argnames="config")
+def score_in_passes(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
+    """`score`, for lists that may not fit `config.buckets` all at once."""
+
+    def add(total: Scores, part: Inputs, chosen: Array) -> Scores:
+        scores = jitted_score(params, part, config=config)
+        return Scores(
+            jnp.where(chosen[:, None], scores.relevance, total.relevance),
+            jnp.where(chosen, scores.podcast, total.podcast),
+        )
+
+    shape = jnp.shape(inputs.candidates)
+    return in_passes(add, Scores(jnp.zeros(shape), jnp.zeros(shape[0])), inputs, config)

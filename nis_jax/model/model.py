@@ -1,9 +1,10 @@
 """A trained model with its look-ups: what `nis_jax.load` returns."""
 
+import functools
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from nis_jax.features.counts import UNSEEN, ClickCounts
 from nis_jax.features.inputs import (
     MAX_CANDIDATES,
     MAX_FIELD,
+    MAX_SEQUENCE,
     NO_ITEM,
     Inputs,
     pad_rows,
@@ -22,7 +24,8 @@ from nis_jax.features.inputs import (
     sigmoid,
 )
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
-from nis_jax.model.config import ModelConfig
+from nis_jax.model.config import Bucket, ModelConfig
+from nis_jax.model.list_scorer import score_in_passes
 from nis_jax.model.scorer import Params, jitted_score
 
 Candidate = str | Mapping[str, Any]
@@ -59,8 +62,7 @@ class Model:
 
     def rank(self, prefix: str, candidates: Sequence[Candidate]) -> Ranking:
         items = self._items(candidates)
-        scores = jitted_score(self.params, self._encode_one(prefix, items), config=self.config)
-        relevance, podcast = jax.device_get(scores)
+        relevance, podcast = self._score(self._encode_one(prefix, items))
         relevance = relevance[: len(items)]
         probabilities = sigmoid(relevance).tolist()
         hits = [
@@ -89,6 +91,21 @@ class Model:
                 "encode_batch takes a list of prefixes, and a list of candidates for each."
             )
         return self._encode(prefixes, [self._items(each) for each in candidates])
+
+    def _score(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+        rows = len(inputs.candidates) // FEWEST_CANDIDATES
+        if rows == 1:
+            relevance, podcast = jitted_score(self.params, inputs, config=self.config)
+            return np.asarray(relevance), np.asarray(podcast)
+        # Most pairs are short. As several lists, they can use buckets and still have one shape.
+        by_pair = (
+            array.reshape(rows, FEWEST_CANDIDATES, *array.shape[1:]) for array in inputs[1:-1]
+        )
+        inputs = Inputs._make([np.tile(inputs.prefix, (rows, 1)), *by_pair, inputs.items])
+        relevance, podcast = score_in_passes(
+            self.params, inputs, config=_bucketed(self.config, rows)
+        )
+        return np.asarray(relevance).ravel(), np.asarray(podcast)[0]
 
     def _encode_one(self, prefix: str, items: list[Item]) -> Inputs:
         inputs = self._encode([prefix], [items])
@@ -148,6 +165,12 @@ class Model:
                 '{"item_id": ..., "title": ...} for it, or load the model with a newer catalog.'
             )
         return item._replace(type=item.type.strip().lower())
+
+
+@functools.cache
+def _bucketed(config: ModelConfig, rows: int) -> ModelConfig:
+    quarter = rows // 4 * (1 + FEWEST_CANDIDATES)
+    return replace(config, buckets=(Bucket(quarter, MAX_SEQUENCE), Bucket(3 * quarter, 56)))
 
 
 def _check_text(what: str, value: object) -> None:

@@ -63,7 +63,7 @@ class Trainer:
         self._step = devices.on_all_devices(functools.partial(train_step, config=self.config))
 
         self._interval = math.ceil(training.steps / training.validations)
-        # Enough to choose between weights, at a tenth or so of the time that training takes.
+        # Enough to choose between weights, in a fraction of the time that training takes.
         size = int(np.clip(self._interval * training.batch_size // 4, *VALIDATION_LISTS))
         self._validation: Lists | None = None
         if validation is not None:
