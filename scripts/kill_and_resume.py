@@ -2,10 +2,10 @@
 
 Usage: python scripts/kill_and_resume.py [KILLS]
 
-The moments fall anywhere: in preparing the logs, in compiling, in a step or in a save.
+The first kills fall while it prepares the logs and starts up. The rest fall in training, where a
+checkpoint after every step puts most of them inside a save.
 """
 
-import itertools
 import random
 import subprocess
 import sys
@@ -18,21 +18,18 @@ import numpy as np
 DATA = Path(__file__).parent.parent / "data"
 
 
-def train(out: Path, seconds: float | None = None) -> bool:
-    """Whether it finished before it was killed."""
+def start(out: Path, checkpoint_seconds: int) -> subprocess.Popen[str]:
     command = [sys.executable, "-m", "nis_jax", "train", str(DATA / "cpcd-logs.csv")]
     command += ["--catalog", str(DATA / "cpcd-catalog.csv"), "--out", str(out)]
-    command += ["--steps", "32", "--checkpoint-seconds", "0"]
-    try:
-        result = subprocess.run(command, timeout=seconds, capture_output=True, text=True)
-    except subprocess.TimeoutExpired:  # It was sent SIGKILL.
-        return False
-    if result.returncode:
-        sys.exit(result.stderr)
-    return True
+    command += ["--checkpoint-seconds", str(checkpoint_seconds)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 
-def weights(run: Path) -> dict[str, np.ndarray]:
+def final_weights(run: Path) -> dict[str, np.ndarray]:
+    process = start(run, checkpoint_seconds=120)
+    _, messages = process.communicate()
+    if process.returncode:
+        sys.exit(messages)
     with np.load(run / "model" / "weights.npz") as file:
         return dict(file)
 
@@ -40,21 +37,23 @@ def weights(run: Path) -> dict[str, np.ndarray]:
 def main(kills: int) -> None:
     rng = random.Random(0)
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        train(folder / "straight")
-        started = time.monotonic()
-        train(folder / "timed")  # With the compilation cache warm.
-        lifetime = time.monotonic() - started
-        for attempt in itertools.count():
-            run = folder / str(attempt)
-            while not train(run, moment := rng.uniform(0.15, 0.85) * lifetime if kills else None):
-                saved = sorted(int(path.name) for path in run.glob("checkpoints/*"))
-                print(f"Killed after {moment:.1f} s, with checkpoints {saved}", flush=True)
-                kills -= 1
-            np.testing.assert_equal(weights(run), weights(folder / "straight"))
-            print("Finished with the same weights as an uninterrupted run.", flush=True)
-            if not kills:
-                return
+        expected, run = final_weights(Path(name) / "straight"), Path(name) / "killed"
+        for number in range(kills):
+            process = start(run, checkpoint_seconds=0)
+            assert process.stderr is not None
+            early = number < kills // 4
+            for line in process.stderr:
+                if early or line.startswith("Step"):
+                    break
+            time.sleep(rng.uniform(0, 0.5))
+            process.kill()
+            _, messages = process.communicate()
+            if process.returncode >= 0:
+                sys.exit(f"It ended before it could be killed:\n{messages}")
+            saved = sorted(int(path.name) for path in run.glob("checkpoints/*"))
+            print(f"Kill {number + 1} left checkpoints {saved}", flush=True)
+        np.testing.assert_equal(final_weights(run), expected)
+        print("Finished with the same weights as an uninterrupted run.")
 
 
 if __name__ == "__main__":
