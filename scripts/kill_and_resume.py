@@ -3,7 +3,7 @@
 Usage: python scripts/kill_and_resume.py [KILLS]
 
 The first kills fall while it prepares the logs and starts up. The rest fall in training, where a
-checkpoint after every step puts most of them inside a save.
+checkpoint every other step makes a save a likely place for one.
 """
 
 import random

@@ -48,7 +48,7 @@ def test_signals_save_and_exit_and_a_second_trainer_is_refused(world, run, tmp_p
 
 
 def test_kill_at_random_moments(world, run, tmp_path):
-    """With a save after every step, most of these land inside one."""
+    """With a save every other step, a kill is likely to land inside one."""
     rng, folder = random.Random(0), tmp_path / "run"
     for _ in range(3):
         process = start(*tiny_command(world, folder), "--checkpoint-seconds", 0)
