@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,9 +11,12 @@ import jax
 import numpy as np
 from jax._src import hardware_utils
 
+from nis_jax import storage
+
 T = TypeVar("T")
 
 AXIS = "devices"
+MOST_CPU_DEVICES = 8
 
 
 def on_all_devices(function: Callable[..., Any]) -> Any:
@@ -27,13 +31,19 @@ def on_local_devices(function: Callable[..., Any]) -> Any:
 
 def replicate(tree: T) -> T:
     """A copy on each local device, along a new first axis."""
+    count = jax.local_device_count()
+    return _on_devices(jax.tree.map(lambda x: np.broadcast_to(x, (count, *np.shape(x))), tree))
+
+
+def placed(tree: T) -> T:
+    """`shard`, with each part on its device."""
+    return _on_devices(shard(tree))
+
+
+def _on_devices(tree: T) -> T:
     mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
     sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS))
-
-    def copies(leaf: Any) -> jax.Array:
-        return jax.device_put(np.broadcast_to(leaf, (mesh.size, *np.shape(leaf))), sharding)
-
-    return jax.tree.map(copies, tree)
+    return jax.tree.map(lambda leaf: jax.device_put(leaf, sharding), tree)
 
 
 def shard(tree: T) -> T:
@@ -75,11 +85,28 @@ def unused_accelerator() -> str | None:
     )
 
 
-def configure_process() -> None:
-    """Settings for a process that is ours alone. Call it before JAX starts its threads."""
+def use_compilation_cache() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        jax.config.update("jax_compilation_cache_dir", os.path.join(cache, "nis-jax"))
+        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder()))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def release_programs() -> None:
+    """A compiled CPU program holds thousands of memory maps, and XLA crashes at Linux's limit."""
+    jax.clear_caches()
+
+
+def configure_process(alone: bool = True) -> None:
+    """For a process that trains or evaluates, `alone` or as one host. Call it before JAX starts."""
+    use_compilation_cache()
+    if (
+        alone
+        and jax.config.values["jax_num_cpu_devices"] < 0
+        and "device_count" not in os.getenv("XLA_FLAGS", "")
+    ):
+        # Our operations are too small for XLA to share one between cores. So each core is a device.
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        jax.config.update("jax_num_cpu_devices", min(cores, MOST_CPU_DEVICES))
     if platform.libc_ver()[0] == "glibc":
         # XLA allocates its CPU work space anew for each step. Unless malloc keeps it, faulting
         # those pages in again takes as long as the step itself.

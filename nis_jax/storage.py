@@ -32,6 +32,11 @@ def absolute(path: epath.PathLike) -> epath.Path:
     return epath.Path(path if is_remote(path) else os.path.abspath(path))
 
 
+def cache_folder() -> Path:
+    """For what can be made again: compiled programs and search indexes."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nis-jax"
+
+
 @contextmanager
 def writing(path: epath.Path) -> Iterator[IO[Any]]:
     """Readers see the old file or the whole new one, even after a power cut."""

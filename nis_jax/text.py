@@ -22,6 +22,7 @@ _IN_WORD, _WORD_ITSELF = 1, 2
 _UNSPACED_RANGES = ((0x0E00, 0x0EFF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0x20000, 0x323AF))
 _UNSPACED = "".join(f"{chr(first)}-{chr(last)}" for first, last in _UNSPACED_RANGES)
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_NEEDS_NO_FOLDING = re.compile("(?:[a-zA-Z0-9]++ ?)*+")
 _SPACES = re.compile(" {2,}")
 _PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " "))
 
@@ -68,9 +69,9 @@ def plain(text: str) -> str:
     >>> plain("(I Can't Get No) Satisfaction"), plain("!!!")
     ('i cant get no satisfaction', '!!!')
     """
+    if _NEEDS_NO_FOLDING.fullmatch(text):
+        return text.lower()
     folded = fold(text)
-    if folded.replace(" ", "").isalnum():
-        return folded
     return _single_spaced(folded.translate(_PUNCTUATION)) or folded
 
 

@@ -2,6 +2,7 @@ import os
 
 # Before JAX starts. Tests that need several devices ask for them in a process of their own.
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "1"
 
 import pytest
 from etils import epath

@@ -97,9 +97,9 @@ def test_simulated_logs_stay_the_same(tmp_path):
     def digest(seed, name):
         simulate(small_catalog(), tmp_path / name, sessions=200, seed=seed)
         rows = "request_id || prefix || item_id || click"
-        return duckdb.execute(
-            f"SELECT md5(string_agg({rows})) FROM '{tmp_path / name}'"
-        ).fetchone()[0]
+        return duckdb.sql(f"SELECT md5(string_agg({rows})) FROM '{tmp_path / name}'").fetchall()[0][
+            0
+        ]
 
     assert digest(0, "a.parquet") == digest(0, "a.jsonl.gz") == "0cd40b40bc9253f837e0593a290bf322"
     assert digest(1, "b.parquet") != digest(0, "a.parquet")

@@ -13,6 +13,7 @@ from nis_jax import devices
 from nis_jax.catalog import Catalog, Item
 from nis_jax.features.counts import COUNTS, ClickCounts
 from nis_jax.features.vocabulary import TYPE_IDS, ItemTable, Vocabulary
+from nis_jax.model import products
 from nis_jax.model.config import Bucket
 from nis_jax.model.list_scorer import ListScorer
 from nis_jax.model.matching import match
@@ -41,6 +42,16 @@ CONFIGS = {
     "default": DEFAULT.model,
     "default, deeper": replace(DEFAULT.model, layers=2),
     "lstm": LSTM_CHAR.model,
+}
+REAL = np.arange(7) < np.array([[3], [7]])
+WRITTEN_OUT = {
+    "wide": (products.matmul, jnp.matmul, [(9, 3), (3, 5)]),
+    "narrow": (products.matmul, jnp.matmul, [(9, 5), (5, 3)]),
+    "attention": (
+        lambda q, k, v: products.attend(q, k, v, REAL),
+        lambda q, k, v: jax.nn.softmax(q @ k.mT, where=REAL[:, None, None]) @ v,
+        [(2, 3, 7, 4)] * 3,
+    ),
 }
 
 
@@ -94,9 +105,8 @@ def test_fast_scorer_equals_the_plain_formulas(name):
                 features.append(inputs.items.popularity[index])
             expected.append(reference.relevance(p, config, features))
         inputs = inputs._replace(counts=counts)
-        buckets = (Bucket(1, 128), Bucket(2, 56), Bucket(3, 48))
-        for fast in (model, replace(model, config=replace(config, buckets=buckets))):
-            scores = scores_of(fast, inputs)
+        for buckets in ((), (Bucket(2, 56), Bucket(3, 24))):  # Some pairs overflow these.
+            scores = scores_of(replace(model, config=replace(config, buckets=buckets)), inputs)
             np.testing.assert_allclose(scores.relevance[:5], expected, atol=2e-5)
             np.testing.assert_allclose(scores.podcast, intent, atol=2e-5)
 
@@ -158,8 +168,11 @@ def test_lists_that_overflow_the_buckets_are_scored_whole():
     np.testing.assert_allclose(podcast, expected.podcast, atol=1e-5)
 
 
-def test_score_works_under_jit_vmap_and_grad():
-    model = random_model(CONFIGS["default"])
+@pytest.mark.parametrize(
+    "config", [DEFAULT.model, replace(DEFAULT.model, layers=2, buckets=(Bucket(2, 24),))]
+)
+def test_score_works_under_jit_vmap_and_grad(config):
+    model = random_model(config)
     each = [model.encode("dai", ["a", "b"]), model.encode("kat", ["b", "c", "d"])]
     stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *each)
     mapped = jax.jit(jax.vmap(lambda inputs: nis_jax.score(model.params, inputs, model.config)))(
@@ -185,6 +198,16 @@ def test_score_works_under_jit_vmap_and_grad():
         slope = sum(map(jnp.vdot, jax.tree.leaves(gradient), jax.tree.leaves(direction)))
         np.testing.assert_allclose(slope, (above - below) / 2, rtol=0.02, atol=5e-6)
     assert not gradient["item_table"][0].any()  # Only padding uses the shared row here.
+
+
+@pytest.mark.parametrize(("fast", "plain", "shapes"), WRITTEN_OUT.values(), ids=WRITTEN_OUT)
+def test_gradients_written_by_hand_equal_automatic_ones(fast, plain, shapes):
+    rng = np.random.default_rng(0)
+    arrays = [np.float32(rng.normal(size=shape)) for shape in shapes]
+    (ours, our_gradient), (expected, gradient) = jax.vjp(fast, *arrays), jax.vjp(plain, *arrays)
+    np.testing.assert_allclose(ours, expected, atol=1e-5)
+    for mine, automatic in zip(our_gradient(expected), gradient(expected), strict=True):
+        np.testing.assert_allclose(mine, automatic, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["paper", "default"])

@@ -28,10 +28,10 @@ def batch(dataset, table):
     return Batcher(table, candidates=20).batch(lists, 0, np.arange(7), 8)
 
 
-def step_and_arguments(config, table, batch):
+def step_and_arguments(config, table, batch, passes=2):
     config = replace(config, training=replace(config.training, steps=10))
     state = devices.replicate(init_state(config, table.vocabulary.item_rows))
-    step = devices.on_all_devices(functools.partial(train_step, config=config))
+    step = devices.on_all_devices(functools.partial(train_step, config=config, passes=passes))
     return step, (
         state,
         devices.replicate(table.items),
@@ -54,10 +54,8 @@ def test_one_and_eight_devices_give_the_same_update(world, tmp_path):
         )
 
 
-def test_the_papers_step_in_several_passes_is_two_cross_entropies_and_touches_only_its_rows(
-    table, batch
-):
-    tight = replace(PAPER, model=replace(PAPER.model, buckets=(Bucket(30, 128),)))
+def test_the_papers_step_in_passes_is_two_cross_entropies_and_touches_only_its_rows(table, batch):
+    tight = replace(PAPER, model=replace(PAPER.model, buckets=(Bucket(15, 40), Bucket(30, 24))))
     step, arguments = step_and_arguments(tight, table, batch)
     params = devices.first_replica(arguments[0].params)
     state, outcome = devices.first_replica(step(*arguments))

@@ -1,9 +1,11 @@
-"""Training batches as plain arrays, made ahead of the device on another thread."""
+"""Training batches as plain arrays, made ahead of the device on other threads."""
 
+import functools
+import itertools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -14,6 +16,8 @@ from nis_jax.dataset.schedule import Reader, Schedule
 from nis_jax.features.inputs import NO_ITEM, SHARED_ROW, AnyArray, Inputs, Items, spread
 from nis_jax.features.lists import Blocks, Lists
 from nis_jax.features.vocabulary import ItemTable
+
+T = TypeVar("T")
 
 LISTS_AT_ONCE = 2**14
 
@@ -98,19 +102,25 @@ def batches(
     reader = Reader(blocks, schedule, slots)
     at_once = max(1, LISTS_AT_ONCE // len(slots))
 
-    def make(first: int) -> list[Batch]:
-        epoch, start = divmod(first, schedule.steps_per_epoch)
-        count = min(at_once, schedule.steps_per_epoch - start, steps.stop - first)
-        if count <= 0:
-            return []
-        lists, cells = reader.read(epoch, range(start, start + count))
-        whole = batcher.batch(lists, epoch, cells, count * len(slots))
-        parts = (np.split(np.asarray(array), count) for array in whole)
-        return [Batch(*arrays) for arrays in zip(*parts, strict=True)]
+    def read() -> Iterator[tuple[Lists, int, np.ndarray, int]]:
+        step = steps.start
+        while step < steps.stop:
+            epoch, start = divmod(step, schedule.steps_per_epoch)
+            count = min(at_once, schedule.steps_per_epoch - start, steps.stop - step)
+            lists, cells = reader.read(epoch, range(start, start + count))
+            yield lists, epoch, cells, count * len(slots)
+            step += count
 
+    for whole in _ahead(itertools.starmap(batcher.batch, _ahead(read()))):
+        parts = (array.reshape(-1, len(slots), *array.shape[1:]) for array in whole)
+        yield from itertools.starmap(Batch, zip(*parts, strict=True))
+
+
+def _ahead(items: Iterator[T]) -> Iterator[T]:
+    """Another thread makes each item while the one before is in use."""
     with ThreadPoolExecutor(1) as pool:
-        step, coming = steps.start, pool.submit(make, steps.start)
-        while ready := coming.result():
-            step += len(ready)
-            coming = pool.submit(make, step)
-            yield from ready
+        make = functools.partial(next, items, None)
+        coming = pool.submit(make)
+        while (ready := coming.result()) is not None:
+            coming = pool.submit(make)
+            yield ready

@@ -56,7 +56,7 @@ class Reader:
 
     def __init__(self, blocks: Blocks, schedule: Schedule, slots: range) -> None:
         self._blocks, self._schedule, self._slots = blocks, schedule, np.array(slots)
-        self._held: dict[int, Lists] = {}
+        self._held: dict[tuple[int, int], tuple[Lists, np.ndarray]] = {}
 
     def read(self, epoch: int, steps: range) -> tuple[Lists, Int[np.ndarray, " lists"]]:
         """The lists, and for each its index into the flattened (step, slot) grid."""
@@ -65,11 +65,11 @@ class Reader:
         cells = np.flatnonzero(block != EMPTY)
         cells = cells[np.argsort(block[cells], kind="stable")]
         needed, starts = np.unique(block[cells], return_index=True)
-        self._held = {i: self._held.get(i) or self._blocks.block(i) for i in needed.tolist()}
-        parts = [
-            lists.take(self._schedule.shuffle(epoch, index)[place[part]])
-            for (index, lists), part in zip(
-                self._held.items(), np.split(cells, starts[1:]), strict=False
-            )
-        ]
+        keys = [(epoch, index) for index in needed.tolist()]
+        self._held = {key: self._held.get(key) or self._load(*key) for key in keys}
+        by_block = zip(self._held.values(), np.split(cells, starts[1:]), strict=False)
+        parts = [lists.take(order[place[part]]) for (lists, order), part in by_block]
         return Lists.concatenate(parts), cells
+
+    def _load(self, epoch: int, block: int) -> tuple[Lists, Int[np.ndarray, " lists"]]:
+        return self._blocks.block(block), self._schedule.shuffle(epoch, block)

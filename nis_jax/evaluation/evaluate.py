@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nis_jax import devices
 from nis_jax.baselines.ranker import Prediction, Ranker, model_ranker
 from nis_jax.baselines.registry import Baselines, parse_names
 from nis_jax.dataset.source import Source
@@ -78,6 +79,7 @@ def predict(request: Request, monitor: Monitor) -> Evaluation:
     for run in runs:
         own = lists if run is runs[0] else selection.counted_for(run, request.split)
         predictions[run.name] = _sharded(model_ranker(run.model, catalog), own)
+        devices.release_programs()
     options = request.bert_model, request.bert_steps, request.lstm_steps
     baselines = Baselines(runs[0].folder, runs[0].dataset, monitor, *options)
     for name in names:

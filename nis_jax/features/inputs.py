@@ -57,8 +57,10 @@ def spread(
     values: np.ndarray, cells: np.ndarray, grid: tuple[int, ...], blank: int = 0
 ) -> np.ndarray:
     """Puts each value in its cell of a grid. Cells are numbered row by row."""
-    array = np.full((math.prod(grid), *values.shape[1:]), blank, values.dtype)
-    array[cells] = values
+    source = np.full(math.prod(grid), len(values))
+    source[cells] = np.arange(len(values))
+    # Gathering rows is several times quicker than scattering them.
+    array = pad_rows(values, len(values) + 1, blank).take(source, axis=0)
     return array.reshape(*grid, *values.shape[1:])
 
 

@@ -1,5 +1,6 @@
 """Labelled candidate lists, stored flat."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -75,11 +76,11 @@ class Lists:
 
     def take(self, indices: Int[np.ndarray, " chosen"]) -> Self:
         pairs = self.pairs_of(indices)
-        columns = self.columns().items()
-        return type(self)(**{k: v[pairs if k in PAIR_FIELDS else indices] for k, v in columns})
+        rows = {name: pairs if name in PAIR_FIELDS else indices for name in COLUMN_TYPES}
+        return type(self)(**{k: v.take(rows[k], axis=0) for k, v in self.columns().items()})
 
     def keep_pairs(self, keep: Bool[np.ndarray, " pairs"]) -> Self:
-        kept = {name: getattr(self, name)[keep] for name in PAIR_FIELDS}
+        kept = {name: getattr(self, name).compress(keep, axis=0) for name in PAIR_FIELDS}
         return replace(self, length=self.count(keep).astype(np.int32), **kept)
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -125,6 +126,14 @@ def read_range(blocks: Blocks, start: int, stop: int) -> Lists:
             parts.append(blocks.block(index).take(wanted))
         offset += size
     return Lists.concatenate(parts)
+
+
+def spread_sample(blocks: Blocks) -> Lists:
+    """Up to 4,096 lists, from eight evenly spaced places."""
+    total = sum(blocks.sizes)
+    starts = [total * part // 8 for part in range(9)]
+    parts = (read_range(blocks, a, min(a + 512, b)) for a, b in itertools.pairwise(starts))
+    return Lists.concatenate(list(parts))
 
 
 def changes(*columns: np.ndarray) -> Bool[np.ndarray, " rows"]:

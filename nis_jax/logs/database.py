@@ -33,7 +33,7 @@ def open_database() -> Iterator[Database]:
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
-        "memory_limit": "3GB",
+        "memory_limit": "2GB",
     }
     with storage.scratch() as folder, duckdb.connect(folder / "logs.db", config=config) as session:
         session.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")

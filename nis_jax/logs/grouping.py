@@ -1,5 +1,6 @@
 """Groups rows into lists, in the order that they were typed."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from jaxtyping import Bool
 from nis_jax.errors import NisError
 from nis_jax.features.inputs import MAX_CANDIDATES, NO_ITEM
 from nis_jax.features.lists import Lists, changes, latest
-from nis_jax.logs.database import Database
+from nis_jax.logs.database import Database, literal
 from nis_jax.logs.details import Facts
 from nis_jax.logs.searches import number_searches
 from nis_jax.logs.tally import Tally
@@ -28,13 +29,20 @@ class Part(NamedTuple):
 def grouped_lists(database: Database, present: set[str], tally: Tally) -> Iterator[Part]:
     """Yields whole sessions, a part of the log at a time, with each click where it fell."""
     parts = 1 + database.value("SELECT count() FROM rows") // ROWS_AT_ONCE
-    for part in range(parts):
-        table = database.arrow(_ordered_rows(present, part, parts))
-        if len(table):
-            yield _group(table, present, tally)
+    # Picking each part out of the table would read all of it for each.
+    folder = database.folder / "parts"
+    database.run(
+        f"COPY (SELECT *, session % {parts} AS part FROM rows) TO {literal(folder)} "
+        "(FORMAT parquet, PARTITION_BY part, ROW_GROUP_SIZE 32768)"
+    )
+    for part in sorted(folder.iterdir()):
+        files = ", ".join(map(literal, part.iterdir()))
+        rows = f"read_parquet([{files}], hive_partitioning = false)"
+        yield _group(database.arrow(_ordered_rows(present, rows)), present, tally)
+        shutil.rmtree(part)
 
 
-def _ordered_rows(present: set[str], part: int, parts: int) -> str:
+def _ordered_rows(present: set[str], rows: str) -> str:
     """Row order decides only what the columns leave open.
 
     Keystrokes that tie are sorted by their text, which puts a prefix before its continuations.
@@ -54,7 +62,7 @@ def _ordered_rows(present: set[str], part: int, parts: int) -> str:
     elif "timestamp" in present:
         order = f"time, prefix, rank, {order}"
     return f"""
-        WITH part AS (FROM rows WHERE session % {parts} = {part}){requests}
+        WITH part AS (FROM {rows}){requests}
         SELECT session, prefix, coalesce(index, {NO_ITEM}) AS item, click, intent, user, tag,
             coalesce(rank, 0) AS rank, coalesce(time, 0) AS time, coalesce(search, 0) AS search,
             {"coalesce(serial, 0)" if requests else "0"} AS request, item IS NULL AS no_results
@@ -71,7 +79,10 @@ def _group(table: pa.Table, present: set[str], tally: Tally) -> Part:
     length = np.diff(first, append=len(table)).astype(np.int32)
     prefix = texts.dictionary.to_numpy(zero_copy_only=False)[rows["prefix"][first]]
     owner = np.repeat(np.arange(len(first)), length)
-    shown = np.lexsort((rows["item"], rows["rank"], owner)) if "rank" in present else slice(None)
+    shown: np.ndarray | slice = slice(None)
+    if "rank" in present and (np.diff(owner << 32 | rows["rank"]) <= 0).any():
+        by_item = np.argsort(owner << 32 | rows["item"] - NO_ITEM, kind="stable")
+        shown = by_item[np.argsort((owner << 32 | rows["rank"])[by_item], kind="stable")]
     session = rows["session"][first]
     if not present & {"timestamp", "request_id"}:
         _check_in_order(session, rows["prefix"][first], rows["click"])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from nis_jax.errors import NisError
 from nis_jax.features.counts import COUNTS
+from nis_jax.features.inputs import MAX_CREATOR, MAX_SEQUENCE
 
 
 class Bucket(NamedTuple):
@@ -70,6 +71,11 @@ class ModelConfig:
             name for name in COUNTS for start, on in wanted.items() if on and name.startswith(start)
         ]
         return [*names, "all_clicks"] if names else []
+
+    @property
+    def longest(self) -> int:
+        """The most tokens in a sequence."""
+        return MAX_SEQUENCE - MAX_CREATOR * (not self.creator)
 
     def settings(self) -> dict[str, Any]:
         """The fields that define the function."""

@@ -13,6 +13,7 @@ from nis_jax import text
 from nis_jax.features.inputs import MAX_SEQUENCE
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.matching import MARKS
+from nis_jax.model.products import attend, matmul, mixtures, products, softmax
 from nis_jax.model.tokens import SEGMENTS, Tokens
 
 
@@ -20,38 +21,6 @@ def position_encoding(width: int) -> Float[np.ndarray, "positions width"]:
     """PE[pos, 2i] = sin(pos / 10000^(2i/d)) and PE[pos, 2i+1] = cos(pos / 10000^(2i/d))."""
     angle = np.arange(MAX_SEQUENCE)[:, None] / 10000 ** (np.arange(0, width, 2) / width)
     return np.stack([np.sin(angle), np.cos(angle)], axis=-1).reshape(-1, width).astype(np.float32)
-
-
-@jax.custom_vjp
-def _products(
-    probe: Float[Array, "s heads d"], x: Float[Array, "s t d"]
-) -> Float[Array, "s heads t"]:
-    return jnp.einsum("shd,std->sht", probe, x)
-
-
-@jax.custom_vjp
-def _mixtures(
-    weights: Float[Array, "s heads t"], x: Float[Array, "s t d"]
-) -> Float[Array, "s heads d"]:
-    return jnp.einsum("sht,std->shd", weights, x)
-
-
-def _outer(by_token: Float[Array, "s heads t"], by_feature: Float[Array, "s heads d"]) -> Array:
-    """A sum of a few outer products fuses into one pass. As a batched product it is far slower."""
-    heads = range(by_token.shape[1])
-    return functools.reduce(
-        jnp.add, (by_token[:, h, :, None] * by_feature[:, h, None] for h in heads)
-    )
-
-
-_products.defvjp(
-    lambda *inputs: (_products(*inputs), inputs),
-    lambda inputs, g: (_mixtures(g, inputs[1]), _outer(g, inputs[0])),
-)
-_mixtures.defvjp(
-    lambda *inputs: (_mixtures(*inputs), inputs),
-    lambda inputs, g: (_products(g, inputs[1]), _outer(inputs[0], g)),
-)
 
 
 class Embedding(nn.Module):
@@ -94,23 +63,29 @@ class Layer(nn.Module):
         shape = (config.width, config.heads, config.width // config.heads)
         init = nn.initializers.normal(config.width**-0.5)
         self.query, self.key, self.value = (
-            self.param(name, init, shape).astype(config.dtype) for name in ("query", "key", "value")
+            (self.param(name, init, shape) * scale).astype(config.dtype)
+            for name, scale in (("query", shape[-1] ** -0.5), ("key", 1), ("value", 1))
+        )
+        dense = functools.partial(
+            nn.Dense, dtype=config.dtype, dot_general=lambda x, kernel, *_, **__: matmul(x, kernel)
         )
         self.attention_norm = nn.LayerNorm(dtype=config.dtype)
-        self.output = nn.Dense(config.width, dtype=config.dtype)
+        self.output = dense(config.width)
         self.mlp_norm = nn.LayerNorm(dtype=config.dtype)
-        self.mlp_in = nn.Dense(config.mlp_width, dtype=config.dtype)
-        self.mlp_out = nn.Dense(config.width, dtype=config.dtype)
+        self.mlp_in = dense(config.mlp_width)
+        self.mlp_out = dense(config.width)
 
     def __call__(
         self, x: Float[Array, "sequences tokens width"], real: Bool[Array, "sequences tokens"]
     ) -> Float[Array, "sequences tokens width"]:
+        # Matrix products over flat tokens: XLA's CPU kernels for other layouts are far slower.
+        flat, (width, *heads) = x.reshape(-1, x.shape[-1]), self.query.shape
+        joined = jnp.stack([self.query, self.key, self.value], axis=1).reshape(width, -1)
         query, key, value = (
-            jnp.einsum("std,dhe->shte", x, weights)
-            for weights in (self.query, self.key, self.value)
+            matmul(flat, joined).reshape(*real.shape, 3, *heads).transpose(2, 0, 3, 1, 4)
         )
-        weights = self._softmax(jnp.einsum("shqe,shte->shqt", query, key), real[:, None, None])
-        return self._finish(x, jnp.einsum("shqt,shte->sqhe", weights, value))
+        attended = attend(query, key, value, real)
+        return self._finish(flat, attended.swapaxes(1, 2)).reshape(x.shape)
 
     def first_tokens(
         self,
@@ -125,14 +100,10 @@ class Layer(nn.Module):
         for x, real in zip(buckets, reals, strict=True):
             query = jnp.einsum("sd,dhe->she", x[:, 0], self.query)
             probe = jnp.einsum("she,dhe->shd", query, self.key)
-            weights = self._softmax(_products(probe, x), real[:, None])
-            pooled.append(_mixtures(weights, x))
+            weights = softmax(products(probe, x), real[:, None])
+            pooled.append(mixtures(weights, x))
         attended = jnp.einsum("shd,dhe->she", jnp.concatenate(pooled), self.value)
         return self._finish(jnp.concatenate([x[:, 0] for x in buckets]), attended)
-
-    def _softmax(self, products: Array, real: Array) -> Array:
-        logits = products.astype(jnp.float32) * self.query.shape[-1] ** -0.5
-        return jax.nn.softmax(jnp.where(real, logits, -1e30)).astype(self.config.dtype)
 
     def _finish(self, x: Array, attended: Array) -> Array:
         x = self.attention_norm(x + self.output(attended.reshape(x.shape)))

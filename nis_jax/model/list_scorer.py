@@ -1,22 +1,26 @@
 """Scores many lists on this host's devices, for validation and evaluation."""
 
-import functools
-
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from nis_jax import devices
-from nis_jax.features.inputs import NO_ITEM, Inputs, Items, pad_rows, spread
+from nis_jax.features.inputs import NO_ITEM, Items, pad_rows, spread
 from nis_jax.features.lists import Lists
 from nis_jax.features.vocabulary import ItemTable
-from nis_jax.model.buckets import in_passes, with_buckets
+from nis_jax.model.buckets import with_buckets
 from nis_jax.model.config import ModelConfig
-from nis_jax.model.scorer import Params, Scores, jitted_score
+from nis_jax.model.scorer import Params, jitted_score
 
 WIDEST_ROW = 32
 SAMPLE_ROWS = 4096
+
+
+def lists_at_once(config: ModelConfig) -> int:
+    """On each device: few enough for their arrays to fit a CPU's cache, or a card's memory."""
+    if devices.is_accelerated():
+        return 4096 if config.width * config.layers <= 128 else 512
+    return 128 if config.layers == 1 else 16
 
 
 class ListScorer:
@@ -27,10 +31,10 @@ class ListScorer:
 
     def __init__(self, config: ModelConfig, table: ItemTable, on_devices: Items) -> None:
         self._config, self._table, self._on_devices = config, table, on_devices
-        self._rows_per_device = 4096 if devices.is_accelerated() else 128
+        self._rows_per_device = lists_at_once(config)
         self._row_width = 0
         self._score = devices.on_local_devices(
-            lambda params, inputs: score_in_passes(params, inputs, config=self._config)
+            lambda params, inputs: jitted_score(params, inputs, config=self._config)
         )
 
     def __call__(
@@ -65,18 +69,3 @@ class ListScorer:
             np.concatenate(part, axis=None) for part in zip(*results, strict=True)
         )
         return relevance[cells], podcast[first_row]
-
-
-@functools.partial(jax.jit, static_argnames="config")
-def score_in_passes(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
-    """`score`, for lists that may not fit `config.buckets` all at once."""
-
-    def add(total: Scores, part: Inputs, chosen: Array) -> Scores:
-        scores = jitted_score(params, part, config=config)
-        return Scores(
-            jnp.where(chosen[:, None], scores.relevance, total.relevance),
-            jnp.where(chosen, scores.podcast, total.podcast),
-        )
-
-    shape = jnp.shape(inputs.candidates)
-    return in_passes(add, Scores(jnp.zeros(shape), jnp.zeros(shape[0])), inputs, config)

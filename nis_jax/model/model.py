@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from nis_jax.catalog import Catalog, Item
 from nis_jax.errors import NisError
@@ -25,13 +26,14 @@ from nis_jax.features.inputs import (
 )
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model.config import Bucket, ModelConfig
-from nis_jax.model.list_scorer import score_in_passes
-from nis_jax.model.scorer import Params, jitted_score
+from nis_jax.model.scorer import Params, Scores, jitted_score
 
 Candidate = str | Mapping[str, Any]
 """An ID from the catalog, or an item's `item_id`, `title`, `creator`, `type` and `popularity`."""
 
 FEWEST_CANDIDATES = 16
+_BUCKETS = {80: 0.14, 48: 0.2, 32: 0.2, 24: 0.26}
+_BUCKETS_WITH_CREATOR = {MAX_SEQUENCE: 0.2, 64: 0.82}
 
 
 class Hit(NamedTuple):
@@ -62,8 +64,7 @@ class Model:
 
     def rank(self, prefix: str, candidates: Sequence[Candidate]) -> Ranking:
         items = self._items(candidates)
-        relevance, podcast = self._score(self._encode_one(prefix, items))
-        relevance = relevance[: len(items)]
+        relevance, podcast_probability = self.score_items(prefix, items)
         probabilities = sigmoid(relevance).tolist()
         hits = [
             Hit(
@@ -76,7 +77,28 @@ class Model:
             )
             for i in np.argsort(-relevance, kind="stable").tolist()
         ]
-        return Ranking(hits, float(sigmoid(podcast)) if self.config.intent else None)
+        return Ranking(hits, podcast_probability)
+
+    def score_items(
+        self, prefix: str, items: list[Item]
+    ) -> tuple[Float[np.ndarray, " items"], float | None]:
+        """The items' logits, and the probability that the prefix is for a podcast."""
+        relevance, podcast = self.score_encoded(self._encode_one(prefix, items))
+        chance = float(sigmoid(np.asarray(podcast))) if self.config.intent else None
+        return np.asarray(relevance)[: len(items)], chance
+
+    def score_encoded(self, inputs: Inputs) -> Scores:
+        """`nis_jax.score` for what `encode` gave, in length buckets. It waits for the result."""
+        config = _bucketed(self.config, len(inputs.candidates))
+        scores: Scores = jitted_score(self.params, inputs, config=config)
+        return jax.block_until_ready(scores)
+
+    def compile(self) -> None:
+        """Compiles every shape that `rank` uses, so that no later call waits for that."""
+        for size in {
+            padded_size(2**n, FEWEST_CANDIDATES) for n in range(MAX_CANDIDATES.bit_length())
+        }:
+            self.score_items("", [Item("", "")] * size)
 
     def encode(self, prefix: str, candidates: Sequence[Candidate]) -> Inputs:
         """Inputs for `nis_jax.score`, padded to 16, 64, 256 or 1,024 candidates."""
@@ -92,28 +114,13 @@ class Model:
             )
         return self._encode(prefixes, [self._items(each) for each in candidates])
 
-    def _score(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-        rows = len(inputs.candidates) // FEWEST_CANDIDATES
-        if rows == 1:
-            relevance, podcast = jitted_score(self.params, inputs, config=self.config)
-            return np.asarray(relevance), np.asarray(podcast)
-        # Most pairs are short. As several lists, they can use buckets and still have one shape.
-        by_pair = (
-            array.reshape(rows, FEWEST_CANDIDATES, *array.shape[1:]) for array in inputs[1:-1]
-        )
-        inputs = Inputs._make([np.tile(inputs.prefix, (rows, 1)), *by_pair, inputs.items])
-        relevance, podcast = score_in_passes(
-            self.params, inputs, config=_bucketed(self.config, rows)
-        )
-        return np.asarray(relevance).ravel(), np.asarray(podcast)[0]
-
     def _encode_one(self, prefix: str, items: list[Item]) -> Inputs:
         inputs = self._encode([prefix], [items])
         return Inputs._make([*(array[0] for array in inputs[:-1]), inputs.items])
 
     def _encode(self, prefixes: Sequence[str], lists: list[list[Item]]) -> Inputs:
         for prefix in prefixes:
-            _check_text("The prefix", prefix)
+            check_text("The prefix", prefix)
         rows = padded_size(len(lists), 1)
         lengths = pad_rows(np.array(list(map(len, lists)), int), rows)
         is_real = np.arange(padded_size(lengths.max(), FEWEST_CANDIDATES)) < lengths[:, None]
@@ -149,7 +156,7 @@ class Model:
             raise NisError(f"A candidate is {candidate!r:.60}; expected an ID or a dict of fields.")
         given = {k: candidate[k] for k in Item._fields[:-1] if candidate.get(k) is not None}
         for name in given.keys() - {"popularity"}:
-            _check_text(f"A candidate's {name}", given[name])
+            check_text(f"A candidate's {name}", given[name])
         popularity = given.get("popularity", 0)
         if not isinstance(popularity, numbers.Real) or popularity < 0 or math.isinf(popularity):
             raise NisError(f"A popularity is {popularity!r:.60}; expected a number from 0 up.")
@@ -168,13 +175,15 @@ class Model:
 
 
 @functools.cache
-def _bucketed(config: ModelConfig, rows: int) -> ModelConfig:
-    quarter = rows // 4 * (1 + FEWEST_CANDIDATES)
-    return replace(config, buckets=(Bucket(quarter, MAX_SEQUENCE), Bucket(3 * quarter, 56)))
+def _bucketed(config: ModelConfig, candidates: int) -> ModelConfig:
+    """For a list that nearly fills its padding, with the lengths that names usually have."""
+    shares = _BUCKETS_WITH_CREATOR if config.creator else _BUCKETS
+    buckets = (Bucket(math.ceil(share * candidates), width) for width, share in shares.items())
+    return replace(config, buckets=tuple(buckets))
 
 
-def _check_text(what: str, value: object) -> None:
+def check_text(what: str, value: object, limit: int = MAX_FIELD) -> None:
     if not isinstance(value, str):
         raise NisError(f"{what} is {value!r:.60}; expected text.")
-    if len(value) > MAX_FIELD:
-        raise NisError(f"{what} has {len(value):,} characters; the limit is {MAX_FIELD:,}.")
+    if len(value) > limit:
+        raise NisError(f"{what} has {len(value):,} characters; the limit is {limit:,}.")

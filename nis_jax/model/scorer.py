@@ -13,13 +13,14 @@ from jaxtyping import Array, Float
 
 from nis_jax.catalog import Catalog, Item
 from nis_jax.features.counts import COUNTS
-from nis_jax.features.inputs import MAX_SEQUENCE, NO_ITEM, Inputs
+from nis_jax.features.inputs import NO_ITEM, Inputs
 from nis_jax.features.vocabulary import TYPE_IDS, Vocabulary
-from nis_jax.model.config import Bucket, ModelConfig
+from nis_jax.model.buckets import encode_in_buckets
+from nis_jax.model.config import ModelConfig
 from nis_jax.model.encoder import Encoder
 from nis_jax.model.matching import Match
 from nis_jax.model.recurrent import RecurrentEncoder
-from nis_jax.model.tokens import Sequences
+from nis_jax.model.tokens import Sequences, lay_out
 
 Params = dict[str, Any]
 """`network`, the Flax parameters, and `item_table`, which training updates by row."""
@@ -41,7 +42,7 @@ class Network(nn.Module):
     def __call__(
         self, inputs: Inputs, item_vectors: Float[Array, "lists candidates item_width"]
     ) -> Scores:
-        config, sequences = self.config, Sequences(inputs, self.config)
+        config, sequences = self.config, lay_out(inputs, self.config)
         match = sequences.match() if config.match_marks or config.match_features else None
         features, podcast = [], jnp.zeros(len(inputs.prefix))
         if config.encoder != "none":
@@ -50,7 +51,7 @@ class Network(nn.Module):
             if config.intent:
                 podcast = self._intent(encoded[:, 0], inputs)
         if config.match_features and match is not None:
-            features.append(match.features.reshape(*sequences.shape, -1)[:, 1:])
+            features.append(match.features.reshape(*sequences.lengths.shape, -1)[:, 1:])
         if config.item_embedding:
             features.append(item_vectors)
 
@@ -79,17 +80,17 @@ class Network(nn.Module):
     def _encode(
         self, sequences: Sequences, marks: Match | None
     ) -> Float[Array, "lists 1+candidates width"]:
-        count = len(sequences.lengths)
-        buckets = self.config.buckets or (Bucket(count, MAX_SEQUENCE),)
-        order = jnp.argsort(-sequences.lengths) if self.config.buckets else jnp.arange(count)
-        ends = np.cumsum([bucket.sequences for bucket in buckets])
-        parts = zip(jnp.split(order, ends), buckets, strict=False)
-        tokens = [sequences.tokens(part, bucket.width, marks) for part, bucket in parts]
-        encoder = RecurrentEncoder if self.config.encoder == "lstm" else Encoder
-        encoded = encoder(self.config, name="encoder")(tokens)
-        in_place = jnp.zeros((count, self.config.width))
-        in_place = in_place.at[order[: ends[-1]]].set(encoded, unique_indices=True)
-        return in_place.reshape(*sequences.shape, -1)
+        kind = RecurrentEncoder if self.config.encoder == "lstm" else Encoder
+        if self.config.buckets:
+            weights: Params = {"params": self.get_variable("params", "encoder")}
+            encode: Any = kind(self.config, parent=None).apply
+            states = encode_in_buckets(encode, weights, sequences, marks, self.config.buckets)
+        else:
+            every = jnp.arange(sequences.lengths.size)
+            states = kind(self.config, name="encoder")(
+                [sequences.tokens(every, sequences.longest, marks)]
+            )
+        return states.reshape(*sequences.lengths.shape, -1)
 
 
 def _count(inputs: Inputs, name: str) -> Float[Array, "lists candidates 1"]:

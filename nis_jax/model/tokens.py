@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from flax import struct
 from jaxtyping import Array, Bool, Int
 
 from nis_jax import text
@@ -21,46 +22,40 @@ class Tokens(NamedTuple):
     mark: Int[Array, "sequences width"] | None
 
 
+@struct.dataclass
 class Sequences:
     """For each list, a sequence with no item, for the intent, and then one for each candidate."""
 
-    def __init__(self, inputs: Inputs, config: ModelConfig) -> None:
-        item = jnp.pad(inputs.candidates, ((0, 0), (1, 0)), constant_values=NO_ITEM)
-        self.shape = item.shape
-        self._item, self._items = item.ravel(), Items(*map(jnp.asarray, inputs.items))
-        self._prefix = jnp.repeat(inputs.prefix, item.shape[1], axis=0)
-        has_item = self._item != NO_ITEM
-        self._title_start = self._items.title_start[self._item] * has_item
-        self._first = self._title_start * (not config.creator)
-        self._end = self._items.length[self._item] * has_item
-
-        is_intent = (jnp.arange(item.size) % item.shape[1] == 0) & config.intent
-        lengths = 1 + jnp.count_nonzero(self._prefix, axis=-1) + self._end - self._first
-        self.lengths = jnp.where(has_item | is_intent, lengths, 0)
-        """0 for a sequence that need not be computed."""
+    lengths: Int[Array, "lists 1+candidates"]  # 0 for a sequence that need not be computed.
+    prefix: Int[Array, "sequences characters"]
+    item: Int[Array, " sequences"]
+    first: Int[Array, " sequences"]  # Of the item's text, the model reads from here to `end`.
+    title_start: Int[Array, " sequences"]
+    end: Int[Array, " sequences"]
+    texts: Int[Array, "items text"]
+    longest: int = struct.field(pytree_node=False)
 
     def match(self) -> Match:
-        texts = self._items.text[self._item].T
+        texts = self.texts[self.item].T
         place = jnp.arange(len(texts))[:, None]
-        read = (place >= self._first) & (place < self._end)
-        return match(self._prefix, texts * read, self._title_start)
+        read = (place >= self.first) & (place < self.end)
+        return match(self.prefix, texts * read, self.title_start)
 
     def tokens(self, chosen: Int[Array, " sequences"], width: int, marks: Match | None) -> Tokens:
         first, title, end, item = (
-            values[chosen, None]
-            for values in (self._first, self._title_start, self._end, self._item)
+            values[chosen, None] for values in (self.first, self.title_start, self.end, self.item)
         )
-        prefix, slot = self._prefix[chosen], jnp.arange(width)
+        prefix, slot = self.prefix[chosen], jnp.arange(width)
         offset = first + slot - 1 - jnp.count_nonzero(prefix, axis=-1)[:, None]
         in_text = (offset >= first) & (offset < end)
         in_title = in_text & (offset >= title)
-        place = offset.clip(0, self._items.text.shape[1] - 1)
+        place = offset.clip(0, self.texts.shape[1] - 1)
 
         def joined(start: int, of_prefix: Array, of_text: Array) -> Array:
             opening = jnp.pad(of_prefix, ((0, 0), (1, width)), constant_values=((0, 0), (start, 0)))
             return jnp.where(in_text, of_text, opening[:, :width])
 
-        character = joined(text.START, prefix, self._items.text[item, place]) % text.WORD_START
+        character = joined(text.START, prefix, self.texts[item, place]) % text.WORD_START
         mark = None
         if marks is not None:
             mark = joined(0, marks.prefix_marks[chosen], marks.text_marks[place, chosen[:, None]])
@@ -73,6 +68,21 @@ class Sequences:
         )
 
 
-def sequence_lengths(inputs: Inputs, config: ModelConfig) -> Int[Array, "lists 1+candidates"]:
-    sequences = Sequences(inputs, config)
-    return sequences.lengths.reshape(sequences.shape)
+def lay_out(inputs: Inputs, config: ModelConfig) -> Sequences:
+    grid = jnp.pad(inputs.candidates, ((0, 0), (1, 0)), constant_values=NO_ITEM)
+    item, items = grid.ravel(), Items(*map(jnp.asarray, inputs.items))
+    prefix, has_item = jnp.repeat(inputs.prefix, grid.shape[1], axis=0), item != NO_ITEM
+    title_start, end = items.title_start[item] * has_item, items.length[item] * has_item
+    first = title_start * (not config.creator)
+    is_intent = (jnp.arange(item.size) % grid.shape[1] == 0) & config.intent
+    lengths = (1 + jnp.count_nonzero(prefix, axis=-1) + end - first) * (has_item | is_intent)
+    return Sequences(
+        lengths.reshape(grid.shape),
+        prefix,
+        item,
+        first,
+        title_start,
+        end,
+        items.text,
+        config.longest,
+    )

@@ -15,6 +15,8 @@ from nis_jax.training import hosts
 from nis_jax.training.step import State
 
 KEPT = 2
+NOISE = 0.003
+"""Validation NDCG moves this much by chance, and later weights have had a lower learning rate."""
 
 
 @dataclass
@@ -25,8 +27,12 @@ class History:
 
     @property
     def best(self) -> dict[str, float]:
-        """Without validation, the last."""
-        return max(self.points, key=lambda point: point.get("validation/ndcg@10", point["step"]))
+        """The last that is within `NOISE` of the highest. Without validation, the last."""
+        scores = [point.get("validation/ndcg@10", 0) for point in self.points]
+        near = (
+            p for p, score in zip(self.points, scores, strict=True) if score >= max(scores) - NOISE
+        )
+        return list(near)[-1]
 
     @property
     def since_best(self) -> int:

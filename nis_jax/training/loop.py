@@ -14,7 +14,7 @@ import numpy as np
 from nis_jax import devices
 from nis_jax.dataset.batches import Batch, Batcher, batches
 from nis_jax.dataset.schedule import Schedule
-from nis_jax.features.lists import Blocks, Lists, read_range
+from nis_jax.features.lists import Blocks, Lists, read_range, spread_sample
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.metrics.classification import intent_correct
 from nis_jax.metrics.ranking import ranking_metrics
@@ -27,7 +27,7 @@ from nis_jax.training.checkpoints import Checkpoint, Checkpoints, History
 from nis_jax.training.config import Config
 from nis_jax.training.meter import Meter, diverged
 from nis_jax.training.signals import Interrupted, deferred_signals
-from nis_jax.training.step import Outcome, init_state, train_step
+from nis_jax.training.step import Outcome, in_passes, init_state, train_step
 
 T = TypeVar("T")
 
@@ -51,20 +51,23 @@ class Trainer:
         self._train, self._checkpoints, self._monitor = train, checkpoints, monitor
         self._schedule = Schedule(train.sizes, training.batch_size, training.seed)
         self._batcher = Batcher(table, training.candidates, training.item_dropout, training.seed)
-        self._lists_per_device = math.ceil(training.batch_size / jax.device_count())
+        passes, slots = in_passes(math.ceil(training.batch_size / jax.device_count()), config.model)
+        self._lists_per_device = passes * slots
         self._items = devices.replicate(table.items)
 
         model = replace(config.model, dtype=devices.compute_dtype())
         self._scorer = ListScorer(model, table, self._items)
-        first = train.block(0)  # The same on every host, so they compile the same shape.
+        first = spread_sample(train)  # The same on every host, so they compile the same shape.
         sample = self._batcher.batch(first, 0, np.arange(len(first)), len(first))
         inputs = sample.inputs(table.items)
-        self.config = replace(config, model=with_buckets(model, inputs, self._lists_per_device))
-        self._step = devices.on_all_devices(functools.partial(train_step, config=self.config))
+        self.config = replace(config, model=with_buckets(model, inputs, slots))
+        step = functools.partial(train_step, config=self.config, passes=passes)
+        self._step = devices.on_all_devices(step)
 
         self._interval = math.ceil(training.steps / training.validations)
         # Enough to choose between weights, in a fraction of the time that training takes.
-        size = int(np.clip(self._interval * training.batch_size // 4, *VALIDATION_LISTS))
+        pairs = self._interval * training.batch_size * training.candidates
+        size = int(np.clip(pairs // 8 // first.length.mean(), *VALIDATION_LISTS))
         self._validation: Lists | None = None
         if validation is not None:
             share = hosts.share(min(size, sum(validation.sizes)))

@@ -18,11 +18,9 @@ class Losses(NamedTuple):
     intent: Float[Array, ""]
 
 
-def summed_losses(
-    scores: Scores, batch: Batch, weight: Float[Array, " lists"], config: Config
-) -> Losses:
+def summed_losses(scores: Scores, batch: Batch, config: Config) -> Losses:
     """Σ_lists weight · Σ_candidates BCE(relevance, label) and Σ_lists weight · BCE(intent)."""
-    label, pair_weight = jnp.asarray(batch.label), jnp.asarray(batch.pair_weight)
+    label, pair_weight, weight = map(jnp.asarray, (batch.label, batch.pair_weight, batch.weight))
     pairs = optax.sigmoid_binary_cross_entropy(scores.relevance, label)
     if config.training.listwise:
         # A softmax over log-probabilities, unlike one over logits, agrees with the first term on

@@ -1,5 +1,6 @@
 """One update, as a pure function that runs on every device."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -10,8 +11,9 @@ from jaxtyping import Array, Float, Int
 
 from nis_jax.dataset.batches import Batch
 from nis_jax.devices import AXIS
-from nis_jax.features.inputs import Inputs, Items
-from nis_jax.model.buckets import in_passes
+from nis_jax.features.inputs import Items
+from nis_jax.model.config import ModelConfig
+from nis_jax.model.list_scorer import lists_at_once
 from nis_jax.model.scorer import Params, init_params, jitted_score
 from nis_jax.training.config import Config, TrainingConfig
 from nis_jax.training.losses import Losses, summed_losses
@@ -37,22 +39,35 @@ def init_state(config: Config, item_rows: int) -> State:
     return State(jnp.int32(0), params, optimizer, jnp.zeros(item_rows))
 
 
+def in_passes(lists: int, config: ModelConfig) -> tuple[int, int]:
+    """How many passes a device makes over its `lists` lists, and how many slots each one has."""
+    passes = math.ceil(lists / lists_at_once(config))
+    return passes, math.ceil(lists / passes)
+
+
 def train_step(
-    state: State, items: Items, batch: Batch, requests: Int[Array, " kinds"], *, config: Config
+    state: State,
+    items: Items,
+    batch: Batch,
+    requests: Int[Array, " kinds"],
+    *,
+    config: Config,
+    passes: int = 1,
 ) -> tuple[State, Outcome]:
     """`requests` are summed over the devices, so that all hosts act on one at the same step."""
     training, table = config.training, state.params["item_table"]
     rows = jnp.ravel(batch.item_row)
     # Dividing by the global weight, where a mean of means would not, keeps uneven batches right.
     weight = batch.weight / jnp.maximum(lax.psum(jnp.sum(batch.weight), AXIS), 1e-9)
-    gathered = {"network": state.params["network"], "item_table": table[rows]}
-    losses, gradients = _gradients(gathered, items, batch, weight, config)
+    losses, network_gradient, by_pair = _gradients(
+        state.params["network"], table, items, batch._replace(weight=weight), config, passes
+    )
 
     pairs = jnp.sum(jnp.greater(batch.pair_weight, 0))
     losses, network_gradient, pairs, requests = lax.psum(
-        (losses, gradients["network"], pairs, requests), AXIS
+        (losses, network_gradient, pairs, requests), AXIS
     )
-    rows, by_pair = lax.all_gather((rows, gradients["item_table"]), AXIS, tiled=True)
+    rows, by_pair = lax.all_gather((rows, by_pair), AXIS, tiled=True)
     rows, row_gradient = _sum_by_row(rows, by_pair, len(table))
     norm = optax.tree.norm((network_gradient, row_gradient))
     clip = training.clip_norm / jnp.maximum(norm, training.clip_norm)
@@ -67,22 +82,28 @@ def train_step(
 
 
 def _gradients(
-    gathered: Params, items: Items, batch: Batch, weight: Array, config: Config
-) -> tuple[Losses, Params]:
-    """`gathered` has one row of the item table for each pair, so nothing here sweeps the table."""
+    network: Params, table: Array, items: Items, batch: Batch, config: Config, passes: int
+) -> tuple[Losses, Params, Float[Array, "pairs width"]]:
+    """The losses, and their gradients by the network and by each pair's row of the item table.
 
-    def loss(params: Params, inputs: Inputs, chosen: Array) -> tuple[Array, Losses]:
-        scores = jitted_score(params, inputs, config=config.model)
-        losses = summed_losses(scores, batch, weight * chosen, config)
+    The rows are gathered first, so that nothing sweeps the table.
+    """
+
+    def loss(params: Params, part: Batch) -> tuple[Array, Losses]:
+        own_row = jnp.arange(jnp.size(part.candidates)).reshape(jnp.shape(part.candidates))
+        inputs = part.inputs(items)._replace(item_row=own_row)
+        losses = summed_losses(jitted_score(params, inputs, config=config.model), part, config)
         return losses.ranking + losses.intent, losses
 
-    def add(total: tuple[Losses, Params], inputs: Inputs, chosen: Array) -> tuple[Losses, Params]:
-        gradients, losses = jax.grad(loss, has_aux=True)(gathered, inputs, chosen)
-        return jax.tree.map(jnp.add, total, (losses, gradients))
+    def add(total: Any, part: Batch) -> tuple[Any, Array]:
+        gathered = {"network": network, "item_table": table[jnp.ravel(part.item_row)]}
+        gradients, losses = jax.grad(loss, has_aux=True)(gathered, part)
+        return optax.tree.add(total, (losses, gradients["network"])), gradients["item_table"]
 
-    own_row = jnp.arange(jnp.size(batch.candidates)).reshape(jnp.shape(batch.candidates))
-    zero = Losses(jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, gathered)
-    return in_passes(add, zero, batch.inputs(items)._replace(item_row=own_row), config.model)
+    zero = Losses(jnp.zeros(()), jnp.zeros(())), optax.tree.zeros_like(network)
+    parts = jax.tree.map(lambda x: x.reshape(passes, -1, *x.shape[1:]), batch)
+    (losses, by_network), by_pair = lax.scan(add, zero, parts, unroll=passes == 1)
+    return losses, by_network, by_pair.reshape(-1, table.shape[1])
 
 
 def _sum_by_row(
