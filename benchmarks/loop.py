@@ -1,0 +1,156 @@
+"""What surrounds the default preset's step: the loop, its input, and the size of the item table."""
+
+import argparse
+import contextlib
+import time
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import workload
+from etils import epath
+from ours import Ours
+
+from nis_jax import devices, storage
+from nis_jax.dataset.batches import Batcher, batches
+from nis_jax.dataset.schedule import Schedule
+from nis_jax.features.lists import Blocks, Lists, each_block, spread_sample
+from nis_jax.features.vocabulary import ItemTable
+from nis_jax.monitor import Monitor
+from nis_jax.training.checkpoints import Checkpoints, History
+from nis_jax.training.config import DEFAULT, Config
+from nis_jax.training.loop import Trainer
+
+LARGE_BATCH = 4096
+
+
+def loop_against_step(train: Blocks, validation: Blocks, table: ItemTable, until: int) -> None:
+    """From the first validation on, with validations and checkpoints. At each, the clock stops
+    and the bare step runs for a while, so that both meet the same machine."""
+    fitted = DEFAULT.training.fitted(
+        sum(train.sizes), workload.CANDIDATES, devices.is_accelerated()
+    )
+    config, size = Config(DEFAULT.model, fitted), fitted.batch_size
+    batcher, sample = Batcher(table, fitted.candidates), spread_sample(train)
+    stream = batches(train, Schedule(train.sizes, size, 0), batcher, range(size), range(32))
+    ours = Ours(config, table, batcher.batch(sample, 0, np.arange(len(sample)), len(sample)), size)
+    bare, compiled, marks = ours.trainer(*stream), [], []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, *_, **__: compiled.append(event) if "compile" in event else None
+    )
+
+    def on_validation(history: History) -> None:
+        bare()
+        stopped = time.perf_counter()
+        for _ in range(64):
+            bare()
+        marks.append((history.points[-1]["step"], stopped, time.perf_counter(), len(compiled)))
+        if len(marks) == until:
+            raise StopIteration
+
+    with storage.scratch() as folder, contextlib.suppress(StopIteration):
+        checkpoints = Checkpoints(epath.Path(folder))
+        Trainer(config, train, validation, table, checkpoints, Monitor()).run(120, on_validation)
+    step, stopped, resumed, compilations = np.array(marks).T
+    real, alone = (stopped[1:] - resumed[:-1]).sum() / np.ptp(step), (resumed - stopped).mean() / 64
+    print(
+        f"The loop takes {1000 * real:.1f} ms a step of {size} lists of {fitted.candidates}: "
+        f"{alone / real:.0%} of the bare step's rate. It compiled {np.ptp(compilations):.0f} times."
+    )
+
+
+def pipeline(train: Blocks, table: ItemTable) -> None:
+    schedule = Schedule(train.sizes, LARGE_BATCH, 0)
+    batcher = Batcher(table, workload.CANDIDATES, DEFAULT.training.item_dropout)
+    steps, started = range(3 * schedule.steps_per_epoch), time.perf_counter()
+    made = batches(train, schedule, batcher, range(LARGE_BATCH), steps)
+    pairs = sum(np.count_nonzero(batch.pair_weight) for batch in made)
+    print(
+        f"From disk, batches come at {pairs / (time.perf_counter() - started) / 1e6:.1f}M pairs/s."
+    )
+
+
+def merging(train: Blocks) -> None:
+    """Training does not merge equal lists. This is the most that it would gain."""
+    seen = set()
+    for block in each_block(train):
+        by_list = (np.split(x, block.start[1:]) for x in (block.item, block.label, block.counts))
+        for prefix, intent, *pairs in zip(block.prefix, block.intent, *by_list, strict=True):
+            seen.add(hash((prefix, intent, *(each.tobytes() for each in pairs))))
+    print(f"Merging equal lists would shorten an epoch {sum(train.sizes) / len(seen):.2f}×.")
+
+
+def table_size() -> None:
+    catalog, runners = workload.real_catalog(), {}
+    size = LARGE_BATCH if devices.is_accelerated() else 128
+    for rows in (50_000, 5_000_000):
+        table = workload.item_table(catalog, rows)
+        sample, batch = (
+            workload.batch_of(workload.random_lists(catalog, n), table) for n in (4000, size)
+        )
+        runners[str(rows)] = Ours(DEFAULT, table, sample, size).trainer(batch)
+    small, large = (median for _, median in workload.race(runners, 6).values())
+    print(f"A step with 5M item rows takes {large / small:.2f}× one with 50,000.")
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """A few blocks standing for many. Each is shuffled and batched as if it were new."""
+
+    blocks: list[Lists]
+    sizes: list[int]
+
+    def block(self, index: int) -> Lists:
+        return self.blocks[index % len(self.blocks)]
+
+
+def epoch(lists: int) -> None:
+    catalog = workload.real_catalog()
+    made = workload.random_lists(catalog, 16 * LARGE_BATCH)
+    blocks = [made.take(part) for part in np.arange(len(made)).reshape(16, -1)]
+    train = Repeated(blocks, [LARGE_BATCH] * -(-lists // LARGE_BATCH))
+    settings = {
+        "steps": len(train.sizes),
+        "batch_size": LARGE_BATCH,
+        "candidates": workload.CANDIDATES,
+    }
+    config, table = DEFAULT.updated({"training": settings}), workload.item_table(catalog)
+    steps: list[float] = []
+    monitor = Monitor()
+    monitor.status = lambda status: steps.append(time.perf_counter())
+    with storage.scratch() as folder:
+        started = time.perf_counter()
+        trainer = Trainer(config, train, None, table, Checkpoints(epath.Path(folder)), monitor)
+        trainer.run(120, lambda history: None)
+    print(
+        f"An epoch of {sum(train.sizes) * workload.CANDIDATES:,} pairs took "
+        f"{steps[-1] - steps[0]:.1f} s, after {steps[0] - started:.0f} s to compile and start."
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dataset", help="Time the loop and its input on a prepared dataset.")
+    parser.add_argument("--validations", type=int, default=5, help="Stop the loop after these.")
+    parser.add_argument("--table", action="store_true", help="Compare two sizes of item table.")
+    parser.add_argument("--epoch", type=int, metavar="LISTS", help="The paper had 6000000.")
+    given = parser.parse_args()
+    devices.configure_process()
+    if given.dataset:
+        from nis_jax.dataset.store import open_dataset  # The other timings do not need TFDS.
+
+        dataset = open_dataset(epath.Path(given.dataset))
+        items = ItemTable.of(dataset.catalog, dataset.vocabulary(min_clicks=100))
+        pipeline(dataset.training(), items)
+        merging(dataset.training())
+        if given.validations:
+            loop_against_step(
+                dataset.training(engine=True),
+                dataset.splits["validation"],
+                items,
+                given.validations,
+            )
+    if given.table:
+        table_size()
+    if given.epoch:
+        epoch(given.epoch)

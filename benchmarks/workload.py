@@ -1,0 +1,82 @@
+"""Lists of real titles for the speed benchmarks. It needs only NumPy and PyArrow."""
+
+import string
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from nis_jax.catalog import Catalog, built_in_catalog
+from nis_jax.dataset.batches import Batch, Batcher
+from nis_jax.features.counts import COUNTS
+from nis_jax.features.lists import COLUMN_TYPES, Lists
+from nis_jax.features.vocabulary import ItemTable, Vocabulary
+
+CANDIDATES = 20
+LONGEST_PREFIX = 12
+
+
+def real_catalog() -> Catalog:
+    columns = pq.read_table(built_in_catalog()).to_pydict()
+    columns["creator"] = [name or "" for name in columns["creator"]]
+    return Catalog(**columns, aliases=[""] * len(columns["title"]))
+
+
+def item_table(catalog: Catalog, embedded: int = 50_000) -> ItemTable:
+    """The catalog's items are scattered over an embedding table of that many rows."""
+    vocabulary = Vocabulary(string.ascii_lowercase + string.digits + " ", [""] * embedded, [0, 50])
+    rows = np.random.default_rng(0).integers(1, 1 + embedded, len(catalog), np.int32)
+    return replace(ItemTable.of(catalog, vocabulary), rows=rows)
+
+
+def random_lists(catalog: Catalog, count: int, candidates: int = CANDIDATES) -> Lists:
+    """Each prefix begins the title of its list's first item, which is the relevant one."""
+    rng = np.random.default_rng(count)
+    item = rng.integers(0, len(catalog), (count, candidates))
+    typed = rng.integers(1, 1 + LONGEST_PREFIX, count)
+    label = np.arange(item.size) % candidates == 0
+    columns = {name: np.zeros(count) for name in COLUMN_TYPES} | {
+        "prefix": [catalog.title[i][:n] for i, n in zip(item[:, 0], typed, strict=True)],
+        "session": np.arange(count),
+        "intent": catalog.intent[item[:, 0]],
+        "length": np.full(count, candidates),
+        "item": item.ravel(),
+        "clicked": label,
+        "label": label,
+        "counts": rng.random((item.size, len(COUNTS)), np.float32),
+    }
+    return Lists(**{name: np.asarray(columns[name], kind) for name, kind in COLUMN_TYPES.items()})
+
+
+def batch_of(lists: Lists, table: ItemTable) -> Batch:
+    return Batcher(table, int(lists.length.max())).batch(
+        lists, 0, np.arange(len(lists)), len(lists)
+    )
+
+
+def race(
+    runners: Mapping[str, Callable[[], object]], seconds: float
+) -> dict[str, tuple[float, float]]:
+    """Each runner's first call and its median call, in seconds. A call must wait for its device.
+
+    They take turns, so that a slow spell of the machine falls on all of them.
+    """
+
+    def timed(run: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        run()
+        return time.perf_counter() - started
+
+    first = {name: timed(run) for name, run in runners.items()}
+    times: dict[str, list[float]] = {name: [] for name in runners}
+    turns = 3
+    for _ in range(turns):
+        for name, run in runners.items():
+            time.sleep(0.05)  # The last runner's threads spin for a while before they sleep.
+            until = time.perf_counter() + seconds / turns
+            times[name].append(timed(run))
+            while time.perf_counter() < until:
+                times[name].append(timed(run))
+    return {name: (first[name], float(np.median(times[name]))) for name in runners}
