@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from nis_jax.model.model import Hit, Model, Ranking
     from nis_jax.model.saved import load
     from nis_jax.model.scorer import Scores, score
+    from nis_jax.serving.engine import Engine, SearchHit, SearchResults
 
 __all__ = [
+    "Engine",
     "Hit",
     "Inputs",
     "Model",
@@ -20,12 +22,15 @@ __all__ = [
     "NisError",
     "Ranking",
     "Scores",
+    "SearchHit",
+    "SearchResults",
     "load",
     "score",
 ]
 
 # Imported on first use, so that `nis --help` does not wait for JAX.
 _MODULES = {
+    **dict.fromkeys(["Engine", "SearchHit", "SearchResults"], "serving.engine"),
     "Hit": "model.model",
     "Inputs": "features.inputs",
     "Model": "model.model",

@@ -22,6 +22,12 @@ INTENT_OF_TYPE = {
 }
 
 
+def kinds(item_type: str) -> list[str]:
+    """The filters that an item of this type passes."""
+    intent = INTENT_OF_TYPE.get(item_type)
+    return [item_type] if intent is None else [item_type, "music" if intent == MUSIC else "podcast"]
+
+
 class Item(NamedTuple):
     item_id: str
     title: str

@@ -1,10 +1,14 @@
 import csv
 import functools
 import os
+import random
+import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
+import httpx2
 import numpy as np
 from typer.testing import CliRunner
 
@@ -107,6 +111,46 @@ def wait_for(process, beginning):
     lines = []
     for line in process.stderr:
         if line.startswith(beginning):
-            return
+            return line
         lines.append(line)
     raise AssertionError("".join(lines))
+
+
+RANGES = [
+    (0, 0x250),
+    (0x300, 0x530),
+    (0x1E00, 0x2200),
+    (0x3000, 0x3200),
+    (0xAC00, 0xAD00),
+    (0xFF00, 0xFFEF),
+    (0x1F600, 0x1F650),
+]
+
+
+def random_texts(count=3000):
+    rng = random.Random(0)
+    for _ in range(count):
+        yield "".join(chr(rng.randrange(*rng.choice(RANGES))) for _ in range(rng.randrange(8)))
+
+
+@contextmanager
+def serving(run, *options, **process_options):
+    """A client of `nis serve` on a free port, and the server's process."""
+    with start("-m", "nis_jax", "serve", run, "--port", 0, *options, **process_options) as process:
+        try:
+            address = re.search(r"http://\S+", wait_for(process, "Serving"))[0]
+            with httpx2.Client(base_url=address, trust_env=False, timeout=60) as client:
+                yield client, process
+        finally:
+            process.kill()
+
+
+def type_and_click(client, session, text, choose):
+    """`choose` picks a place in the last list."""
+    for end in range(1, len(text) + 1):
+        found = client.get("/search", params={"q": text[:end], "session_id": session}).json()
+    place = choose([hit["item_id"] for hit in found["hits"]])
+    click = {name: found[name] for name in ("session_id", "request_id")}
+    click |= {"q": text, "item_id": found["hits"][place]["item_id"], "rank": place + 1}
+    assert client.post("/click", json=click).status_code == 204
+    return click["item_id"]

@@ -101,7 +101,7 @@ def random_clicks(timed, sessions=4000):
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_with_random_clicks_every_count_ranks_at_chance(timed):
-    lists, _ = with_counts(random_clicks(timed), np.zeros(12000, int), CATALOG, timed)
+    lists, *_ = with_counts(random_clicks(timed), np.zeros(12000, int), CATALOG, timed)
     assert count(lists, "pair_relevant").mean() > 1
     for name in COUNTS:
         mrr = ranking_metrics(lists, count(lists, name))["mrr"].mean()
@@ -114,7 +114,7 @@ def test_counts_hold_nothing_from_the_future():
     lists = replace(
         lists, item=np.where(lists.item == 0, ~released * 399, lists.item).astype(np.int32)
     )
-    lists, _ = with_counts(lists, np.digitize(lists.session, [3200, 3600]), CATALOG, True)
+    lists, *_ = with_counts(lists, np.digitize(lists.session, [3200, 3600]), CATALOG, True)
     new = np.flatnonzero(lists.item == 0)
     assert not lists.counts[new[0], : list(COUNTS).index("prefix_lists")].any()
     click_times = lists.time[lists.owner[new[lists.clicked[new]]]]
@@ -146,7 +146,7 @@ def test_a_prefix_is_stored_only_if_five_people_typed_it():
         *((text, user) for text, users in typed.items() for user in users), strict=True
     )
     lists = make_lists([[1, 0]] * len(user), prefix=prefix, user=user)
-    _, counts = with_counts(lists, np.zeros(len(user), int), CATALOG, False)
+    _, counts, _ = with_counts(lists, np.zeros(len(user), int), CATALOG, False)
     assert counts["everything"].prefixes == ["five sessions", "five users"]
     assert b"keen" not in counts["everything"].to_bytes()
 

@@ -1,25 +1,8 @@
-import random
-
 import numpy as np
 import pytest
+from helpers import random_texts
 
 from nis_jax import text
-
-RANGES = [
-    (0, 0x250),
-    (0x300, 0x530),
-    (0x1E00, 0x2200),
-    (0x3000, 0x3200),
-    (0xAC00, 0xAD00),
-    (0xFF00, 0xFFEF),
-    (0x1F600, 0x1F650),
-]
-
-
-def random_texts(count=3000):
-    rng = random.Random(0)
-    for _ in range(count):
-        yield "".join(chr(rng.randrange(*rng.choice(RANGES))) for _ in range(rng.randrange(8)))
 
 
 @pytest.mark.parametrize(

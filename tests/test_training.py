@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,6 +95,13 @@ def test_it_stops_early_and_keeps_the_best_weights(world, tmp_path, monkeypatch)
     train(Source([str(world / "dataset")]), tmp_path / "run", config, notices := Notices())
     assert "Stopped early at step 30" in notices.text
     np.testing.assert_equal(devices.jax.device_get(nis_jax.load(tmp_path / "run").params), seen[1])
+
+
+def test_a_process_can_train_many_runs_without_running_out_of_memory_maps(world, run, tmp_path):
+    maps = Path("/proc/self/maps")
+    before = maps.read_text().count("\n")
+    train(Source([str(world / "dataset")]), tmp_path / "again", TINY, Notices())
+    assert maps.read_text().count("\n") < before + 500  # Its programs have over 2,000.
 
 
 def test_tensorboard_reads_the_curves(run):

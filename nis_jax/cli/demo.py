@@ -23,10 +23,9 @@ def demo(
     from nis_jax.dataset.source import Source
     from nis_jax.evaluation.evaluate import Request, predict, summarize
     from nis_jax.evaluation.tables import Table, main_table
-    from nis_jax.retrieval.plain import PlainSearch
     from nis_jax.training.run import train
 
-    source = Source([], built_in_catalog(), simulated_sessions=sessions)
+    source = Source([], built_in_catalog(), simulated_sessions=sessions, as_if_real=True)
     with options.on_hosts() as monitor:
         if warning := devices.unused_accelerator():
             monitor.notice(f"Warning: {warning}")
@@ -34,14 +33,14 @@ def demo(
         result = summarize(predict(Request([out]), monitor))
     print_tables(main_table(result))
 
-    model = nis_jax.load(out)
-    search, rows = PlainSearch(model.catalog).search, []
+    engine, rows = nis_jax.Engine.open(out), []
     for prefix in PREFIXES:
-        ranking = model.rank(prefix, [model.catalog.item_id[item] for item in search(prefix)])
-        for place, hit in enumerate(ranking.hits[:3]):
+        ranking = engine.search(prefix, limit=3)
+        for place, hit in enumerate(ranking.hits):
             name = f"{hit.title[:32]}{' · ' * bool(hit.creator)}{hit.creator[:18]}"
             first = [prefix, f"{ranking.podcast_probability:.0%}"] if place == 0 else ["", ""]
             rows.append([*first, name, hit.type, f"{hit.score:.2f}"])
     print_tables(
         Table("Searches", ["Typed", "Podcast?", "Item", "Type", "Score"], rows, text_columns=4)
     )
+    print(f"For a search box in the browser: nis serve {out}")

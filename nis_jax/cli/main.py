@@ -8,13 +8,15 @@ from collections.abc import Callable
 
 import typer
 
-from nis_jax.cli import data, demo, evaluate, train
+from nis_jax.cli import data, demo, evaluate, search, train
 from nis_jax.errors import NisError, describe
 
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     train.train,
     evaluate.evaluate,
+    search.serve,
+    search.search,
     data.prepare,
     data.simulate,
     evaluate.analyze,

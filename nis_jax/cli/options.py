@@ -81,9 +81,10 @@ def on_hosts(
     from nis_jax.cli.console import ConsoleMonitor
     from nis_jax.training import hosts
 
-    devices.configure_process()
+    cluster = hosts.Cluster(coordinator, count, index, timeout)
+    devices.configure_process(alone=cluster.arguments() is None)
     with (
-        hosts.joined(hosts.Cluster(coordinator, count, index, timeout)),
+        hosts.joined(cluster),
         ConsoleMonitor() as monitor,
     ):
         yield monitor if hosts.is_leader() else Monitor()

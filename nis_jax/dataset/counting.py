@@ -5,6 +5,7 @@ a list's own click from a total would not do: the item embedding can learn the t
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -24,20 +25,39 @@ from nis_jax.features.lists import Lists, changes, latest
 MIN_PEOPLE = 5
 """A prefix is counted only once this many people have typed it, since models get passed around."""
 TIME_BLOCKS = 64
+BLOCKS_IN_PERIOD = 8
 FOLDS = 5
 HALF_LIFE = 0.25
 """For recent clicks, as a share of the log's lists."""
 LISTS_AT_ONCE = 200_000
 
 
-def with_counts(
-    lists: Lists, split: Int[np.ndarray, " lists"], catalog: Catalog, has_time: bool
-) -> tuple[Lists, dict[str, ClickCounts]]:
-    """The lists with their counts, and the counts `before_test` and over `everything`.
+class Period(NamedTuple):
+    """Training lists, and counts that hold neither their sessions nor their future."""
 
-    Validation and test lists get the counts as they stood at the start of their split.
+    lists: Int[np.ndarray, " chosen"]
+    counts: ClickCounts
+
+
+class Counted(NamedTuple):
+    lists: Lists
+    counts: dict[str, ClickCounts]
+    """Those `before_test`, and those over `everything`."""
+    periods: list[Period]
+
+
+def with_counts(
+    lists: Lists,
+    split: Int[np.ndarray, " lists"],
+    catalog: Catalog,
+    has_time: bool,
+    blank: bool = False,
+) -> Counted:
+    """Validation and test lists get the counts as they stood at the start of their split.
+
+    With `blank`, nothing is counted.
     """
-    tally = _Tally(lists, catalog, has_time)
+    tally, periods = _Tally(lists, catalog, has_time, blank), list[Period]()
     counts = np.zeros((len(lists.item), len(COUNTS)), np.float16)
 
     def fill(chosen: Bool[np.ndarray, " lists"], table: CountTable) -> None:
@@ -56,16 +76,24 @@ def with_counts(
             chosen = block == index
             table = tally.table(ended < started[chosen].min())
             fill(chosen, table)
+            period = np.flatnonzero(block // BLOCKS_IN_PERIOD == index // BLOCKS_IN_PERIOD)
+            if index < TIME_BLOCKS and index == block[period].min():
+                periods.append(Period(period, tally.named(table)))
     else:
         fold = (hashing.uniform(lists.session, 1) * FOLDS).astype(int)
         for index in range(FOLDS):
-            fill((split == 0) & (fold == index), tally.table((split == 0) & (fold != index)))
+            chosen, table = (
+                (split == 0) & (fold == index),
+                tally.table((split == 0) & (fold != index)),
+            )
+            fill(chosen, table)
+            periods.append(Period(np.flatnonzero(chosen), tally.named(table)))
         fill(split == 1, tally.table(split < 1))
         table = tally.table(split < 2)
         fill(split == 2, table)
     everything = tally.table(np.ones(len(lists), bool))
     named = {"before_test": tally.named(table), "everything": tally.named(everything)}
-    return replace(lists, counts=counts), named
+    return Counted(replace(lists, counts=counts), named, periods)
 
 
 def _parts(chosen: Bool[np.ndarray, " lists"]) -> list[Int[np.ndarray, " part"]]:
@@ -76,8 +104,8 @@ def _parts(chosen: Bool[np.ndarray, " lists"]) -> list[Int[np.ndarray, " part"]]
 class _Tally:
     """Counts over any subset of the lists."""
 
-    def __init__(self, lists: Lists, catalog: Catalog, has_time: bool) -> None:
-        self._catalog, self._intent = catalog, lists.intent
+    def __init__(self, lists: Lists, catalog: Catalog, has_time: bool, blank: bool) -> None:
+        self._catalog, self._intent, self._blank = catalog, lists.intent, blank
         keys = {prefix: prefix_key(prefix) for prefix in set(lists.prefix)}
         self._keys = sorted(set(keys.values()))
         index = {key: row for row, key in enumerate(self._keys)}
@@ -115,6 +143,7 @@ class _Tally:
         return np.stack([row, self._length[self.prefix[part]] - self._length[row]], axis=1)
 
     def table(self, counted: Bool[np.ndarray, " lists"]) -> CountTable:
+        counted = counted & (not self._blank)
         rows, counted_pairs = len(self._catalog) + 1, counted[self._relevant_owner]
         clicks = counted_pairs & self._is_click
         item, growth = self._relevant_item[clicks], self._growth[self._relevant_owner[clicks]]

@@ -36,6 +36,8 @@ class Summary:
     report: list[str]
     simulated: bool = False
     """Whether training made the log itself, from a catalog."""
+    invented: bool = False
+    """Whether its clicks must not be remembered, as counts or in item embeddings."""
     origin: dict[str, Any] | None = field(default=None, compare=False)
     """Where the logs were, to read another of their columns later."""
 
@@ -44,6 +46,8 @@ class Summary:
 class Dataset:
     splits: dict[str, Blocks]
     """Each in a fixed random order, so that any run of its lists is a fair sample."""
+    engine: Blocks
+    """Some of the training split again, with the search engine's candidates."""
     catalog: Catalog
     statistics: Statistics
     summary: Summary
@@ -52,8 +56,9 @@ class Dataset:
     sessions: Callable[[], np.ndarray]
     """Gives a `SESSION` record for each session, in order of its hash."""
 
-    def training(self, all_splits: bool = False) -> Blocks:
-        return Chained(list(self.splits.values())) if all_splits else self.splits["train"]
+    def training(self, all_splits: bool = False, engine: bool = False) -> Blocks:
+        logged = self.splits.values() if all_splits else [self.splits["train"]]
+        return Chained([*logged, *[self.engine] * engine])
 
     def vocabulary(
         self, min_shown: int = 1, min_clicks: int = 0, all_splits: bool = False
@@ -61,7 +66,8 @@ class Dataset:
         """An item gets an embedding of its own if it reaches both minimums."""
         used = slice(None if all_splits else 1)
         shown, clicks = self.statistics.shown[used].sum(0), self.statistics.clicks[used].sum(0)
-        embedded = np.flatnonzero((shown >= min_shown) & (clicks >= min_clicks))
+        known = (shown >= min_shown) & (clicks >= min_clicks)
+        embedded = np.flatnonzero(known & (not self.summary.invented))
         catalog = self.catalog
         popularity = np.array(catalog.popularity, np.float64)[shown > 0]
         popularity = popularity[~np.isnan(popularity)]

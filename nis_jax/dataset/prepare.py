@@ -1,7 +1,6 @@
 """From a log to a dataset: candidates, labels, splits and statistics."""
 
 import hashlib
-import itertools
 import json
 from collections import Counter
 from dataclasses import replace
@@ -11,6 +10,7 @@ from jaxtyping import Int
 
 from nis_jax import hashing, text
 from nis_jax.catalog import UNKNOWN_INTENT, Catalog
+from nis_jax.dataset.candidates import engine_lists, retrieved
 from nis_jax.dataset.counting import with_counts
 from nis_jax.dataset.dataset import SESSION, SPLITS, Dataset, InMemory, Statistics, Summary
 from nis_jax.errors import NisError
@@ -28,29 +28,33 @@ SMALLEST_BLOCK, MOST_BLOCKS = 4096, 1024
 def labelled_lists(log: Log, carry_clicks: bool) -> tuple[Lists, bool]:
     """All the log's lists, and whether their candidates come from retrieval."""
     search = PlainSearch(log.catalog) if _lacks_candidates(log.parts) else None
+    # A copy of each part keeps what labelling caches on it from piling up.
     parts = [
-        labelled(_retrieve(part, search) if search else part, part, carry_clicks)
-        for part in log.parts
+        retrieved(part, search.search, carry_clicks)
+        if search
+        else labelled(part, part, carry_clicks)
+        for part in map(replace, log.parts)
     ]
     return Lists.concatenate(parts), search is not None
 
 
-def prepare(log: Log, carry_clicks: bool = True) -> Dataset:
-    lists, retrieved = labelled_lists(log, carry_clicks)
+def prepare(log: Log, carry_clicks: bool = True, invented: bool = False) -> Dataset:
+    """`invented` clicks teach how people type, but say nothing of what is popular."""
+    lists, from_retrieval = labelled_lists(log, carry_clicks)
     log.parts.clear()  # At full scale, a second copy of the lists is gigabytes.
     log.tally.noted["lists with no known intent, used for ranking only"] = int(
         (lists.intent == UNKNOWN_INTENT).sum()
     )
     log.tally.noted["clicked items that retrieval missed, counted as misses"] = lists.missed.sum()
     report = log.tally.lines()
-    if retrieved:
+    if from_retrieval:
         report.append(
             "The log has only clicks, or one candidate per prefix, so each list's candidates "
             "come from retrieval."
         )
 
     split = _split_by_session(lists, report)
-    lists, counts = with_counts(lists, split, log.catalog, log.has_time)
+    lists, counts, periods = with_counts(lists, split, log.catalog, log.has_time, invented)
     shuffled = np.argsort(hashing.uniform(lists.session, lists.turn), kind="stable")
     block_size = max(SMALLEST_BLOCK, len(lists) // MOST_BLOCKS)
     splits: dict[str, Blocks] = {}
@@ -68,14 +72,18 @@ def prepare(log: Log, carry_clicks: bool = True) -> Dataset:
 
     summary = Summary(
         _fingerprint(splits, log.catalog),
-        has_logged_order=log.has_rank and not retrieved,
+        has_logged_order=log.has_rank and not from_retrieval,
         has_time=log.has_time,
-        retrieved=retrieved,
+        retrieved=from_retrieval,
+        invented=invented,
         report=report,
     )
     statistics = _statistics(splits, log.catalog)
+    again = engine_lists(lists, periods, log.catalog, carry_clicks)
+    order = np.argsort(hashing.uniform(again.session, again.turn), kind="stable")
     return Dataset(
         splits,
+        InMemory(again, order[again.length[order] > 0]),
         log.catalog,
         statistics,
         summary,
@@ -89,15 +97,6 @@ def _lacks_candidates(parts: list[Lists]) -> bool:
     single = sum(int((part.length == 1).sum()) for part in parts)
     only_clicks = all(part.clicked.all() for part in parts)
     return lists > 0 and (only_clicks or single >= SINGLE_CANDIDATE_SHARE * lists)
-
-
-def _retrieve(logged: Lists, search: PlainSearch) -> Lists:
-    """The clicked item is not added where retrieval misses it: it would stand out as the answer."""
-    found = [search.search(prefix) for prefix in logged.prefix]
-    item = np.fromiter(itertools.chain.from_iterable(found), np.int32)
-    length, blank = np.array(list(map(len, found)), np.int32), np.zeros(len(item), bool)
-    counts = np.empty((len(item), 0), np.float16)
-    return replace(logged, length=length, item=item, clicked=blank, label=blank, counts=counts)
 
 
 def _split_by_session(lists: Lists, report: list[str]) -> Int[np.ndarray, " lists"]:

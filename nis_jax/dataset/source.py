@@ -28,6 +28,8 @@ class Source:
     options: ReadOptions = field(default_factory=ReadOptions)
     simulated_sessions: int = 20_000
     """Used when there is only a catalog."""
+    as_if_real: bool = False
+    """Whether a model may remember what the simulated people clicked."""
 
     @cached_property
     def prepared(self) -> epath.Path | None:
@@ -95,7 +97,8 @@ class Source:
         with storage.scratch() as local:
             logs = [local / "simulated.parquet"]
             simulate(catalog, logs[0], sessions=self.simulated_sessions, monitor=monitor)
-            dataset = prepare(read_log(logs, self.catalog, self.options), self.options.carry_clicks)
+            log = read_log(logs, self.catalog, self.options)
+        dataset = prepare(log, self.options.carry_clicks, invented=not self.as_if_real)
         return replace(dataset, summary=replace(dataset.summary, simulated=True))
 
 

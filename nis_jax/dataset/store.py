@@ -19,7 +19,7 @@ from etils import epath
 
 from nis_jax import storage
 from nis_jax.catalog import Catalog
-from nis_jax.dataset.dataset import Dataset, Statistics, Summary
+from nis_jax.dataset.dataset import Chained, Dataset, Statistics, Summary
 from nis_jax.features.counts import COUNTS, ClickCounts
 from nis_jax.features.lists import COLUMN_TYPES, Blocks, Lists
 
@@ -36,7 +36,9 @@ _TFDS_METADATA = ("dataset_info.json", "features.json")
 
 def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
     with storage.scratch() as staged:
-        infos = [_write_split(staged, name, blocks) for name, blocks in dataset.splits.items()]
+        # TFDS cannot open a split that is empty.
+        splits = dataset.splits | ({"engine": dataset.engine} if dataset.engine.sizes else {})
+        infos = [_write_split(staged, name, blocks) for name, blocks in splits.items()]
         tfds.folder_dataset.write_metadata(
             data_dir=staged,
             features=_FEATURES,
@@ -56,7 +58,7 @@ def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
         content = {
             "summary": asdict(dataset.summary),
             "alphabet": statistics.alphabet,
-            "block_sizes": {name: list(blocks.sizes) for name, blocks in dataset.splits.items()},
+            "block_sizes": {name: list(blocks.sizes) for name, blocks in splits.items()},
         }
         storage.DATASET.publish(staged, folder, content)
 
@@ -79,6 +81,7 @@ def open_dataset(folder: epath.Path) -> Dataset:
 
     return Dataset(
         splits,
+        splits.pop("engine", Chained([])),
         Catalog(**items),
         statistics,
         Summary(**manifest["summary"]),

@@ -22,6 +22,7 @@ from fsspec.utils import infer_compression
 
 from nis_jax import storage
 from nis_jax.errors import NisError
+from nis_jax.logs import events
 from nis_jax.logs.columns import Schema
 from nis_jax.logs.database import Database, identifier, literal
 from nis_jax.logs.delimited import delimited_table
@@ -57,6 +58,7 @@ def _data_among(names: Sequence[epath.PathLike]) -> list[epath.Path]:
     """In natural order, so that part-2 comes before part-10."""
     paths = [path for path in map(epath.Path, names) if not path.name.startswith(("_", "."))]
     paths = [path for path in paths if path.is_dir() or path.stat().length]
+    paths = [path for path in paths if not events.is_unwritten(path)]
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
@@ -85,9 +87,13 @@ def _copy(path: epath.Path, local: Path, encoding: str) -> str:
     compression = infer_compression(path.name)
     try:
         with _open(path, compression) as file:
-            is_parquet = file.read(4) == b"PAR1"
+            opening = file.read(32)
+        is_parquet = opening.startswith(b"PAR1")
         with _open(path, compression) as file:
-            if not is_parquet:
+            if events.is_ours(opening, str(path)):
+                with local.open("wb") as raw_copy:
+                    events.copy_whole_rows(file, raw_copy)
+            elif not is_parquet:
                 with local.open("w", encoding="utf-8") as copy:
                     _copy_text(io.TextIOWrapper(file, encoding), copy)
             elif compression or storage.is_remote(path):

@@ -59,13 +59,12 @@ def look_for(
     """Keystrokes until a click, or until the person gives up."""
     is_podcast = INTENT_OF_TYPE.get(item.type) == PODCAST
     clicks_top = PODCAST_CLICKS_TOP if is_podcast else CLICKS_TOP
-    typo_rate *= PODCAST_SLIPS if is_podcast else 1
     keystrokes: list[Keystroke] = []
 
     def click(position: int, action: str | None) -> list[Keystroke]:
         return [*keystrokes[:-1], keystrokes[-1]._replace(clicked=position, action=action)]
 
-    for prefix in typing(_query(item, rng), typo_rate, rng):
+    for prefix in keystrokes_for(item, typo_rate, rng):
         shown = search(prefix)
         keystrokes.append(Keystroke(prefix, shown))
         if wanted in shown and rng.random() < clicks_top * (1 + shown.index(wanted)) ** -RANK_DECAY:
@@ -76,6 +75,11 @@ def look_for(
     if wanted in shown and rng.random() < READS_ON ** shown.index(wanted):
         return click(shown.index(wanted), _action(is_podcast, rng))
     return keystrokes
+
+
+def keystrokes_for(item: Item, typo_rate: float, rng: random.Random) -> Iterator[str]:
+    typo_rate *= PODCAST_SLIPS if INTENT_OF_TYPE.get(item.type) == PODCAST else 1
+    return typing(_query(item, rng), typo_rate, rng)
 
 
 def typing(query: str, typo_rate: float, rng: random.Random) -> Iterator[str]:

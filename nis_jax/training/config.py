@@ -43,14 +43,16 @@ class TrainingConfig:
     clip_norm: float = 1.0
     listwise: float = 0.0
     """The weight of a softmax term in the ranking loss."""
+    engine_lists: bool = False
+    """Also trains on the candidates that the search engine would have had."""
 
     item_min_shown: int = 5
     item_min_clicks: int = 0
     """Items that training shows or clicks less often than these share one embedding."""
     item_dropout: float = 0.0
 
-    validations: int = 16
-    patience: int = 6
+    validations: int = 10
+    patience: int = 4
     """Training stops after this many validations without a new best."""
 
     def __post_init__(self) -> None:
@@ -133,6 +135,7 @@ DEFAULT = PAPER.updated(
             "item_min_clicks": 100,
             "item_dropout": 0.5,
             "listwise": 4.0,
+            "engine_lists": True,
             "learning_rate": 0.01,
         },
     }

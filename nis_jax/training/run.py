@@ -55,6 +55,7 @@ def train(
         if hosts.on_leader(run.is_finished):
             monitor.notice(f"{out} has already finished. Pass --overwrite to train it again.")
         else:
+            stack.callback(devices.release_programs)
             _fit(run, monitor, checkpoint_seconds)
 
 
@@ -81,7 +82,7 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
         return config, dataset, record["refit"], ItemTable.of(dataset.catalog, vocabulary), params
 
     config, dataset, refit, table, first_params = hosts.together(load)
-    training, lists = config.training, dataset.training(refit)
+    training, lists = config.training, dataset.training(refit, config.training.engine_lists)
     validation = None if refit else dataset.splits["validation"]
     checkpoints = Checkpoints(run.checkpoints)
     trainer = Trainer(config, lists, validation, table, checkpoints, monitor, first_params)

@@ -86,7 +86,7 @@ class RunFolder:
             for folder in (self.model, self.checkpoints, self.curves, self.baselines):
                 if folder.exists():
                     folder.rmtree()
-            train = dataset.training(refit)
+            train = dataset.training(refit, config.training.engine_lists)
             longest = int(train.block(0).length.max())
             training = config.training.fitted(sum(train.sizes), longest, devices.is_accelerated())
             record = {

@@ -1,0 +1,27 @@
+"""How often each item is wanted, whatever the prefix. It decides which matches are candidates."""
+
+import numpy as np
+from jaxtyping import Float
+
+from nis_jax.catalog import Catalog
+
+RANGE = 1e7
+"""Demand is at most this many times the least."""
+
+
+def demand(catalog: Catalog, clicks: Float[np.ndarray, " items"]) -> Float[np.ndarray, " items"]:
+    """Expected clicks: an item's own, and a share of those of its type and level of popularity.
+
+    Without clicks, that falls with the rank by popularity, as Zipf's law has it.
+    """
+    popularity = np.nan_to_num(np.array(catalog.popularity, np.float64), nan=-1)
+    descending = np.sort(-popularity)
+    rank = sum(np.searchsorted(descending, -popularity, side) for side in ("left", "right")) / 2
+    guess = np.reciprocal(rank + 10)
+    level = np.log2(rank + 10).astype(int)
+    kinds = {kind: number for number, kind in enumerate(dict.fromkeys(catalog.type))}
+    group = np.array([kinds[kind] for kind in catalog.type]) * (level.max() + 1) + level
+    guess *= max(clicks.sum(), 1) / guess.sum()
+    usual = guess * ((np.bincount(group, clicks) + 1) / (np.bincount(group, guess) + 1))[group]
+    expected: np.ndarray = clicks + 2 * usual / (1 + usual)
+    return np.maximum(expected, expected.max() / RANGE)

@@ -1,0 +1,143 @@
+"""The ways that a name gets typed. Names and queries go through the same rules."""
+
+import functools
+import unicodedata
+
+import opencc
+import regex
+from anyascii import anyascii
+
+from nis_jax import text
+
+Words = tuple[str, ...]
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+_SYMBOL = r"[[\p{So}\p{Sm}]--\p{ASCII}]"
+_WORD = regex.compile(
+    rf"{_UNSPACED}\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]+|{_SYMBOL}", regex.V1
+)
+_SYMBOLS = regex.compile(_SYMBOL, regex.V1)
+_HAN = regex.compile(r"\p{Han}")
+_NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}--\p{Lm}]", regex.V1)
+_ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]", regex.V1)
+_INSIDE_WORD = regex.compile(r"(?<=\w)[^\w\s]+(?=\w)")
+_SPELLED_OUT = {
+    r"\$(?=\p{L})|(?<=\p{L})\$": "s",
+    r"(?<=\p{L})!(?=\p{L})": "i",
+    r"(?<=\p{L})@(?=\p{L})": "a",
+    r"&|(?<= )\+(?= )|(?<= )'?n'?(?= )|'n'": " and ",
+    r"\bwon't\b": "will not",
+    r"\bcan't\b": "can not",
+    r"n't\b": " not",
+    r"(?<=\p{L})'re\b": " are",
+    r"(?<=\p{L})'ll\b": " will",
+    r"(?<=\p{L})'ve\b": " have",
+    r"(?<=\bi)'m\b": " am",
+    r"(?<=\b(?:i|you|he|she|we|they))'d\b": " would",
+    r"(?<=\b(?:it|he|she|that|what|there|here|who|where))'s\b": " is",
+    r"(?<=\p{L}in)'(?!\p{L})": "g",
+}
+_SHORTHAND = regex.compile("|".join(f"({pattern})" for pattern in _SPELLED_OUT))
+_LONGHAND = ["", *_SPELLED_OUT.values()]
+_MAY_BE_SHORTHAND = regex.compile(r"[$!@&+']| n ")
+_APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ´`", "'"))
+_TWO_KEY_VOWELS = {
+    "WA": "O-A",
+    "WAE": "O-AE",
+    "OE": "O-I",
+    "WEO": "U-EO",
+    "WE": "U-E",
+    "WI": "U-I",
+    "YI": "EU-I",
+}
+_KATAKANA_TO_HIRAGANA = ord("ぁ") - ord("ァ")
+
+
+class _UnifiedForms(dict[int, str]):
+    """A `str.translate` table: simplified Chinese, hiragana, and Hangul key by key.
+
+    While Hangul is typed, a consonant ends one syllable and then moves to the next, so the two
+    places must be one letter.
+    """
+
+    def __missing__(self, code: int) -> str:
+        form = chr(code)
+        script, _, letters = unicodedata.name(form, "").rpartition(" ")
+        if _HAN.match(form):
+            form = _simplifier().convert(form)
+        elif "ァ" <= form <= "ヶ":
+            form = chr(code + _KATAKANA_TO_HIRAGANA)
+        elif "\u1161" <= form <= "\u1175" or "\u11a8" <= form <= "\u11c2":
+            script = script.replace("JONGSEONG", "CHOSEONG")
+            keys = _TWO_KEY_VOWELS.get(letters, letters).split("-")
+            form = "".join(unicodedata.lookup(f"{script} {key}") for key in keys)
+        elif "EMOJI MODIFIER" in script:
+            form = ""
+        self[code] = form
+        return form
+
+
+_UNIFIED_FORMS = _UnifiedForms()
+
+
+@functools.cache
+def _simplifier() -> opencc.OpenCC:
+    return opencc.OpenCC("t2s")
+
+
+def unified(name: str) -> str:
+    """`text.fold`, with the variants of a script as one.
+
+    >>> unified("張國榮"), unified("ｽﾋﾟｯﾂ") == unified("すぴっつ")
+    ('张国荣', True)
+    """
+    folded = text.fold(name)
+    return folded if folded.isascii() else folded.translate(_UNIFIED_FORMS)
+
+
+def literal(name: str) -> str:
+    """Without case, but with its accents and punctuation."""
+    lower = unicodedata.normalize("NFKC", name).replace("İ", "i").casefold()
+    return lower.translate(_APOSTROPHES)
+
+
+def words(name: str) -> Words:
+    """A symbol or an emoji is a word, and so is punctuation where there is nothing else.
+
+    >>> words("Good Morning😀"), words("!!!")
+    (('good', 'morning', '😀'), ('!!!',))
+    """
+    folded = unified(name)
+    found = text.words(folded) if folded.isascii() else _WORD.findall(folded)
+    return tuple(found or folded.split())
+
+
+@functools.lru_cache(maxsize=4096)  # Creators repeat.
+def spellings(name: str) -> list[Words]:
+    """The name's own words first, and then its other spellings in the same script.
+
+    >>> [" ".join(each) for each in spellings("Ke$ha & Jay-Z")]
+    ['ke ha jay z', 'kesha and jay z', 'kesha and jayz']
+    """
+    found = [words(name)]
+    if not (name.isascii() and name.replace(" ", "").isalnum() and " n " not in name.lower()):
+        name = literal(name)
+        if _MAY_BE_SHORTHAND.search(name):
+            name = _SHORTHAND.sub(lambda match: _LONGHAND[match.lastindex or 0], name)
+        found += [words(name), words(_INSIDE_WORD.sub("", name))]
+        found.append(tuple(word for word in found[0] if not _SYMBOLS.match(word)))
+    return [each for each in dict.fromkeys(found) if each]
+
+
+def romanized(name: str, *, han: bool = True) -> Words:
+    """Nothing for a name that is in Latin letters already, or has Chinese ones unless `han`."""
+    if name.isascii() or not _NOT_LATIN.search(name) or (_HAN.search(name) and not han):
+        return ()
+    return words(anyascii(_SYMBOLS.sub(" ", unicodedata.normalize("NFKC", name))))
+
+
+def accented(name: str) -> list[str]:
+    """The words that have accents or special Latin letters, with those kept."""
+    if name.isascii():
+        return []
+    return [word for word in _WORD.findall(literal(name)) if _ACCENTED.search(word)]

@@ -1,0 +1,1 @@
+"""The search engine, its HTTP server and its page."""

@@ -1,0 +1,30 @@
+import random
+
+from helpers import TINY, nis, serving, small_catalog, type_and_click
+
+from nis_jax import Engine, text
+from nis_jax.dataset.source import Source
+from nis_jax.monitor import Monitor
+from nis_jax.training.run import train
+
+
+def test_from_a_catalog_alone_to_a_model_that_has_learned_from_its_own_clicks(world, tmp_path):
+    catalog, first, logs = world / "catalog.csv", tmp_path / "first", tmp_path / "logs"
+    train(Source([], str(catalog), simulated_sessions=600), first, TINY, Monitor())
+    engine = Engine.open(first)
+    # What the simulated people happened to like is not evidence.
+    assert (engine.model.counts.item_ids, engine.model.vocabulary.item_ids) == ([], [])
+    wanted = engine.search("the").hits[7].item_id
+
+    rng = random.Random(0)
+    with serving(first, "--log-dir", logs) as (client, process):
+        for person in range(60):
+            if person % 2:
+                type_and_click(client, f"p{person}", "the", lambda ids: ids.index(wanted))
+            else:
+                other = text.plain(rng.choice(small_catalog().title))[:6]
+                type_and_click(client, f"p{person}", other, lambda ids: 0)
+        process.kill()
+
+    nis("train", logs, "--catalog", catalog, "--out", tmp_path / "second", "--init-from", first)
+    assert Engine.open(tmp_path / "second").search("the").hits[0].item_id == wanted
