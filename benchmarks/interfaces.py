@@ -1,0 +1,108 @@
+"""Times each command and public call, with peak memory, on a small input and on ten times that.
+
+Usage: python benchmarks/interfaces.py
+
+The catalog and the log both grow. The compilation cache is warm, except for `train` and
+`evaluate`, whose shapes depend on the data.
+"""
+
+import json
+import os
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import urlencode
+
+import numpy as np
+import pyarrow.parquet as pq
+from processes import NIS, measured, nis_server
+
+from nis_jax import storage
+from nis_jax.catalog import built_in_catalog
+
+SESSIONS, ITEMS, STEPS = 1500, 6500, 60
+
+
+def commands(folder: Path, scale: int) -> Iterator[tuple[str, str]]:
+    catalog, logs = folder / "catalog.parquet", folder / "logs.parquet"
+    dataset, run = folder / "dataset", folder / "run"
+    everything = pq.read_table(built_in_catalog())
+    pq.write_table(everything.take(np.arange(ITEMS * scale) * (10 // scale)), catalog)
+    for name, arguments in {
+        "--help": (),
+        "simulate": ("--catalog", catalog, "--sessions", SESSIONS * scale, "--out", logs),
+        "prepare": (logs, "--catalog", catalog, "--out", dataset),
+        "analyze": (logs, "--catalog", catalog),
+        "train": (dataset, "--out", run, "--steps", STEPS * scale),
+        "evaluate": (run,),
+        "search": (run, "the"),
+        "search, again": (run, "the"),
+    }.items():
+        seconds, gigabytes, _ = measured(*NIS, name.partition(",")[0], *arguments)
+        yield f"nis {name}", f"{seconds:.2f} s, {gigabytes:.2f} GB"
+
+    _, gigabytes, out = measured(sys.executable, __file__, run)
+    yield from json.loads(out).items()
+    yield "Those calls' memory", f"{gigabytes:.2f} GB"
+
+    titles = pq.read_table(catalog)["title"].to_pylist()
+    with nis_server(run):  # It compiles the shapes that only the server needs.
+        pass
+    with nis_server(run) as server:
+        yield (
+            "nis serve, again",
+            f"{server.start_seconds:.2f} s, {server.gigabytes('VmHWM'):.2f} GB",
+        )
+        yield (
+            "GET /search",
+            median(titles, lambda q, _: server.ask("/search?" + urlencode({"q": q}))),
+        )
+        yield (
+            "POST /rerank, 50",
+            median(
+                titles, lambda q, names: server.ask("/rerank", {"query": q, "documents": names})
+            ),
+        )
+
+
+def calls(run: str) -> Iterator[tuple[str, str]]:
+    started = time.perf_counter()
+    import nis_jax
+
+    model = nis_jax.load(run)
+    titles, ids = (
+        model.catalog.title,
+        dict(zip(model.catalog.title, model.catalog.item_id, strict=True)),
+    )
+    yield "import and load", f"{time.perf_counter() - started:.2f} s"
+    model.rank("the", model.catalog.item_id[:50])
+    yield "and the first rank", f"{time.perf_counter() - started:.2f} s"
+    yield "rank, 50", median(titles, lambda q, names: model.rank(q, [ids[name] for name in names]))
+    started = time.perf_counter()
+    engine = nis_jax.Engine.open(run)
+    yield "Engine.open, again", f"{time.perf_counter() - started:.2f} s"
+    yield "Engine.search", median(titles, lambda q, _: engine.search(q))
+
+
+def median(titles: list[str], call: Callable[[str, list[str]], object]) -> str:
+    rng, seconds = random.Random(0), []
+    for _ in range(400):
+        prefix, names = rng.choice(titles)[: rng.randint(1, 12)], rng.sample(titles, 50)
+        started = time.perf_counter()
+        call(prefix, names)
+        seconds.append(time.perf_counter() - started)
+    return f"{1000 * np.median(seconds):.1f} ms"
+
+
+if __name__ == "__main__" and sys.argv[1:]:
+    print(json.dumps(dict(calls(sys.argv[1]))))
+elif __name__ == "__main__":
+    with storage.scratch() as small, storage.scratch() as large:
+        os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = str(
+            small / "cache"
+        )
+        print(f"| | {SESSIONS:,} sessions, {ITEMS:,} items | Ten times both |\n|---|---|---|")
+        for (name, first), (_, second) in zip(commands(small, 1), commands(large, 10), strict=True):
+            print(f"| {name} | {first} | {second} |", flush=True)

@@ -1,0 +1,68 @@
+"""The engine against Meilisearch, for a run trained on `nis simulate`'s default world."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+import numpy as np
+from meilisearch import RULES, meilisearch
+from typists import mrr, ranks, summary, typists
+
+from nis_jax import Engine, devices
+from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.reader import read_log
+from nis_jax.retrieval.retriever import CANDIDATES
+
+DATA = Path(__file__).parent.parent / "data"
+TUNING_SEED, TEST_SEED = 1, 2
+
+
+def against_meilisearch(run: str, program: str, count: int) -> None:
+    engine = Engine.open(run)
+    catalog = engine.model.catalog
+    people, tuning = typists(catalog, count, TEST_SEED), typists(catalog, 300, TUNING_SEED)
+    ours = ranks(
+        people, lambda q: [catalog.index[h.item_id] for h in engine.search(q, CANDIDATES).hits]
+    )
+    recall = np.isfinite(np.concatenate(ours))
+    print(f"{count:,} typists, {len(recall):,} keystrokes")
+    print(f"nis-jax: {summary(ours)}; among the candidates {recall.mean():.1%}")
+    by_key = (np.mean([np.isfinite(each[n]) for each in ours if len(each) > n]) for n in range(5))
+    print("  after keys 1 to 5:", *(f"{share:.0%}" for share in by_key))
+
+    settings, scores = list(itertools.product(RULES, (3, 4, 5))), {}
+    with meilisearch(program, engine.model, *settings[0]) as peer:
+        for setting in settings:
+            peer.tune(*setting)
+            scores[setting] = mrr(ranks(tuning, peer.search))
+        best = max(scores, key=scores.__getitem__)
+        peer.tune(*best)
+        theirs = ranks(people, peer.search)
+    print(f"Meilisearch, {best[0]}, typos from {best[1]} letters: {summary(theirs)}")
+    print(f"nis-jax's MRR is {mrr(ours) / mrr(theirs) - 1:.1%} higher.")
+
+
+def on_real_queries(run: str) -> None:
+    log = read_log([DATA / "cpcd-logs.csv"], DATA / "cpcd-catalog.csv", ReadOptions())
+    engine, [lists] = Engine.open(run, DATA / "cpcd-catalog.csv"), log.parts
+    shares = []
+    for number in np.flatnonzero(lists.count(lists.clicked)):
+        pairs = lists.pairs_of(np.array([number]))
+        liked = {log.catalog.item_id[item] for item in lists.item[pairs][lists.clicked[pairs]]}
+        found = {hit.item_id for hit in engine.search(lists.prefix[number], CANDIDATES).hits}
+        shares.append(len(liked & found) / len(liked))
+    print(
+        f"CPCD, {len(shares)} queries: {np.mean(shares):.1%} of a query's liked tracks are "
+        f"candidates, and at least one for {np.mean(np.array(shares) > 0):.1%}."
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("--meilisearch", default="meilisearch", help="The program.")
+    parser.add_argument("--typists", type=int, default=2000)
+    given = parser.parse_args()
+    devices.use_compilation_cache()
+    against_meilisearch(given.run, given.meilisearch, given.typists)
+    on_real_queries(given.run)
