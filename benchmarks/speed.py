@@ -27,8 +27,8 @@ from nis_jax.model.tokens import lay_out
 from nis_jax.training.config import PAPER, Config
 
 ON_GPU = DEVICE.type == "cuda"
-BATCHES = (256, 4096) if ON_GPU else (32, 256)
-PEER_BUCKETS = {1: (2, 5), 32: (5, 10), 256: (2, 5) if ON_GPU else (10, 32), 4096: (5, 10)}
+BATCHES = (256, 4096) if ON_GPU else (32, 128)
+PEER_BUCKETS = {1: (2, 5), 32: (5, 10), 128: (10, 20), 256: (2, 5), 4096: (5, 10)}
 """The peers try these numbers of length buckets, for a batch of that many lists."""
 TOLERANCE = 0.15 if ON_GPU else 1e-3
 CARD_LIMITS = {"H100": (989e12, 3.35e12), "H200": (989e12, 4.8e12)}

@@ -1,12 +1,13 @@
 """The Tantivy index of a catalog.
 
-A *phrase* is words joined by `GAP`, and ended by one. Each is indexed whole, and by its first
-`SHORT` prefixes: a short prefix begins so many terms that it needs one of its own.
+A *phrase* is words, each ended by `GAP` unless its script has no spaces. Each is indexed whole, and
+by its first `SHORT` prefixes: a short prefix begins so many terms that it needs one of its own.
 """
 
 import hashlib
 import itertools
 import json
+import operator
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -19,13 +20,13 @@ from jaxtyping import Float
 
 from nis_jax import storage
 from nis_jax.catalog import Catalog, Item, kinds
-from nis_jax.retrieval.spelling import Words, accented, romanized, spellings
+from nis_jax.retrieval.spelling import STANDS_ALONE, Words, accented, romanized, spellings
 
-VERSION = 1
+VERSION = 3
 """Raise it when the terms change, so that kept indexes are built again."""
 KEPT = 8
 GAP = "_"
-SHORT = 6
+SHORT, SHORT_UNSPACED = 6, 2
 LONGEST_TERM = 40
 LONGEST_NAME = 256
 SHORTEST_ROMANIZED = 4  # Anything shorter begins some syllable of every script.
@@ -36,7 +37,22 @@ and demand are held as this root."""
 
 
 def phrase(words: Words) -> str:
-    return (GAP.join(words) + GAP)[:LONGEST_TERM]
+    gaps = (GAP * (word.isascii() or not STANDS_ALONE.match(word)) for word in words)
+    return "".join(map(operator.add, words, gaps))[:LONGEST_TERM]
+
+
+def term(letters: str) -> str:
+    """Other scripts go under one first character, or a search with a typo would try them all.
+
+    Chinese has thousands, so its code point comes first too, and a typo there is not found.
+    """
+    if letters[:1].isascii():
+        return letters
+    return f"~{ord(letters[0])}{letters}" if STANDS_ALONE.match(letters) else f"~{letters}"
+
+
+def longest_short(letters: str) -> int:
+    return SHORT if letters[:1].isascii() or not STANDS_ALONE.match(letters) else SHORT_UNSPACED
 
 
 def build_index(
@@ -119,7 +135,7 @@ def _terms(item: Item) -> dict[str, str]:
     latin_words = itertools.chain(*latin_titles, *latin_creators)
     return {
         "exact": " ".join([*joined, *map(_bare, titles), *("".join(b + a) for a, b in every_pair)]),
-        "joined": " ".join(each[:LONGEST_TERM] for each in joined),
+        "joined": " ".join(term(each[:LONGEST_TERM]) for each in joined),
         "start": start,
         "phrase": start + inside,
         "word": _prefixes(own_words) + _prefixes(latin_words, latin=True),
@@ -132,5 +148,10 @@ def _bare(title: Words) -> str:
 
 
 def _prefixes(terms: Iterable[str], latin: bool = False) -> str:
-    ends = (*range(SHORTEST_ROMANIZED if latin else 1, SHORT + 1), LONGEST_TERM)
-    return " ".join([term[:end] for term in terms for end in ends]) + " "
+    ends, found = (*range(SHORTEST_ROMANIZED if latin else 1, SHORT + 1), LONGEST_TERM), []
+    for each in terms:
+        if each.isascii():
+            found += [each[:end] for end in ends]
+        else:
+            found += [term(each[:end]) for end in (*range(1, longest_short(each) + 1), ends[-1])]
+    return " ".join(found) + " "

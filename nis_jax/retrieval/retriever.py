@@ -9,7 +9,15 @@ from jaxtyping import Float
 from tantivy import Occur, Query
 
 from nis_jax.retrieval.clicks import Clicks
-from nis_jax.retrieval.index import GAP, LONGEST_TERM, ROOT, SHORT, SHORTEST_ROMANIZED, phrase
+from nis_jax.retrieval.index import (
+    GAP,
+    LONGEST_TERM,
+    ROOT,
+    SHORTEST_ROMANIZED,
+    longest_short,
+    phrase,
+    term,
+)
 from nis_jax.retrieval.spelling import Words, accented, romanized, spellings
 
 CANDIDATES = 50
@@ -37,6 +45,7 @@ class Retriever:
     ) -> None:
         self._schema, self._searcher, self._clicks = index.schema, index.searcher(), clicks
         self._demand, self._unit = f"demand_{number}", float(demand.min())
+        self._best_with_typo = TYPO * float(demand.max())
 
     def search(self, prefix: str, kind: str | None = None) -> dict[int, Fit]:
         """At most `CANDIDATES` items of the catalog, and how each matched."""
@@ -51,7 +60,8 @@ class Retriever:
         exact = self._top(_best(*(self._term("exact", "".join(each)) for each in typed)), kind)
         clean = self._top(self._clean(prefix, typed, phrases), kind)
         loose: dict[int, float] = {}
-        if letters >= ONE_TYPO:
+        is_full = len(clean) == CANDIDATES and min(clean.values()) > self._best_with_typo
+        if letters >= ONE_TYPO and not is_full:
             loose = self._top(self._loose(own, phrases[0], 1), kind)
             if not (clean or loose):
                 loose = self._top(self._loose_words(own), kind)
@@ -92,16 +102,16 @@ class Retriever:
 
     def _begins(self, field: str, typed: str, typos: int = 0) -> Query:
         """Terms that begin with `typed`. The short prefixes are terms, which is far quicker."""
-        is_long = len(typed) > SHORT
+        is_long = len(typed) > longest_short(typed)
         if is_long or typos:
             return self._fuzzy(field, typed, typos, prefix=is_long)
-        return self._term(field, typed)
+        return self._term(field, term(typed))
 
-    def _term(self, field: str, term: str) -> Query:
-        return Query.term_query(self._schema, field, term, index_option="basic")
+    def _term(self, field: str, whole: str) -> Query:
+        return Query.term_query(self._schema, field, whole, index_option="basic")
 
-    def _fuzzy(self, field: str, term: str, typos: int, prefix: bool) -> Query:
-        return Query.fuzzy_term_query(self._schema, field, term, typos, prefix=prefix)
+    def _fuzzy(self, field: str, typed: str, typos: int, prefix: bool) -> Query:
+        return Query.fuzzy_term_query(self._schema, field, term(typed), typos, prefix=prefix)
 
     def _top(self, query: Query, kind: str | None) -> dict[int, float]:
         """The best matches in order, with how many clicks each can expect for such a prefix."""
@@ -115,7 +125,7 @@ class Retriever:
 
 def _open(typed: Words) -> str:
     """A phrase whose last word may go on."""
-    return GAP.join(typed)[:LONGEST_TERM]
+    return phrase(typed).removesuffix(GAP)
 
 
 def _weighed(query: Query, weight: float) -> Query:

@@ -17,6 +17,7 @@ _WORD = regex.compile(
     rf"{_UNSPACED}\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]+|{_SYMBOL}", regex.V1
 )
 _SYMBOLS = regex.compile(_SYMBOL, regex.V1)
+STANDS_ALONE = regex.compile(_UNSPACED)
 _HAN = regex.compile(r"\p{Han}")
 _NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}--\p{Lm}]", regex.V1)
 _ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]", regex.V1)
