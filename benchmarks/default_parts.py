@@ -18,7 +18,7 @@ from nis_jax.training.run import train
 
 SHORT = DEFAULT.updated(
     {"training": {"steps": 1000, "batch_size": 128, "candidates": 8, "validations": 1}}
-)
+).updated({"training": {"engine_lists": False}})
 WITHOUT = {
     "nothing": {},
     **{name: {"model": {name: False}} for name in ADDITIONS},

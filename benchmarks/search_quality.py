@@ -6,12 +6,17 @@ from pathlib import Path
 
 import numpy as np
 from meilisearch import RULES, meilisearch
-from typists import mrr, ranks, summary, typists
+from typists import Typist, mrr, ranks, summary, typists
 
 from nis_jax import Engine, devices
+from nis_jax.catalog import Catalog
+from nis_jax.features.counts import ClickCounts
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.reader import read_log
-from nis_jax.retrieval.retriever import CANDIDATES
+from nis_jax.retrieval.clicks import Clicks
+from nis_jax.retrieval.index import kept_index
+from nis_jax.retrieval.retriever import CANDIDATES, Retriever
+from nis_jax.simulation.world import World, demand
 
 DATA = Path(__file__).parent.parent / "data"
 TUNING_SEED, TEST_SEED = 1, 2
@@ -30,6 +35,8 @@ def against_meilisearch(run: str, program: str, count: int) -> None:
     by_key = (np.mean([np.isfinite(each[n]) for each in ours if len(each) > n]) for n in range(5))
     print("  after keys 1 to 5:", *(f"{share:.0%}" for share in by_key))
 
+    print(f"Retrieval alone, told the true demand: {with_true_demand(catalog, people)}")
+
     settings, scores = list(itertools.product(RULES, (3, 4, 5))), {}
     with meilisearch(program, engine.model, *settings[0]) as peer:
         for setting in settings:
@@ -40,6 +47,14 @@ def against_meilisearch(run: str, program: str, count: int) -> None:
         theirs = ranks(people, peer.search)
     print(f"Meilisearch, {best[0]}, typos from {best[1]} letters: {summary(theirs)}")
     print(f"nis-jax's MRR is {mrr(ours) / mrr(theirs) - 1:.1%} higher.")
+
+
+def with_true_demand(catalog: Catalog, people: list[Typist]) -> str:
+    """What endless clicks would teach retrieval, to show how much there is to gain."""
+    wanted = demand(catalog, World())[-1]
+    clicks = Clicks(ClickCounts.empty(), catalog)
+    found = ranks(people, Retriever(kept_index(catalog, wanted), 0, clicks, wanted).search)
+    return f"{summary(found)}; among the candidates {np.isfinite(np.concatenate(found)).mean():.1%}"
 
 
 def on_real_queries(run: str) -> None:

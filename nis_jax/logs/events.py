@@ -35,7 +35,7 @@ class EventLog:
 
     def write(self, shared: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> bool:
         """Whether all of the rows are in the kernel's hands. If not, none of them is."""
-        opening = {"nis_jax_log": VERSION, "timestamp": time.time_ns() // 10**6, **shared}
+        opening = {"nis_jax_log": VERSION, **shared}
         lines = (json.dumps(opening | dict(row), ensure_ascii=False) + "\n" for row in rows)
         data = "".join(lines).encode(errors="replace")
         try:
@@ -56,6 +56,11 @@ class EventLog:
             if file.write(data) != len(data):
                 file.truncate(size)
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def now() -> int:
+    """A row's `timestamp`."""
+    return time.time_ns() // 10**6
 
 
 def is_ours(opening: bytes, name: str) -> bool:

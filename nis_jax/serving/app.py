@@ -1,11 +1,9 @@
-"""The HTTP interface.
+"""The HTTP interface. Only the event loop writes to the log."""
 
-Searches and clicks run on the event loop: each takes a few milliseconds of the CPU, so a thread
-would only add to that, and it keeps the log's writes in order.
-"""
-
+import asyncio
 import secrets
 import time
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,12 +16,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from nis_jax.errors import NisError
-from nis_jax.logs.events import EventLog
+from nis_jax.logs.events import EventLog, now
 from nis_jax.serving import schemas
 from nis_jax.serving.live import LiveEngine
 from nis_jax.serving.metrics import Metrics
 
 PAGE = Path(__file__).parent / "page"
+SEARCH_THREADS = 2  # About half of a search runs without Python's lock.
 
 
 def build_app(live: LiveEngine, log: EventLog | None = None) -> FastAPI:
@@ -46,6 +45,7 @@ def build_app(live: LiveEngine, log: EventLog | None = None) -> FastAPI:
 class _Endpoints:
     def __init__(self, live: LiveEngine, log: EventLog | None) -> None:
         self._live, self._log, self.measured = live, log, Metrics(live)
+        self._threads = ThreadPoolExecutor(SEARCH_THREADS)
 
     async def search(
         self,
@@ -59,7 +59,9 @@ class _Endpoints:
     ) -> Response:
         """The best items for a prefix."""
         started, request_id = time.perf_counter(), secrets.token_urlsafe(12) + "r"
-        found = self._live.engine.search(q, limit, type)
+        asked = {"timestamp": now(), "user_id": user_id, "prefix": q}
+        searching = self._threads.submit(self._live.engine.search, q, limit, type)
+        found = await asyncio.wrap_future(searching)
         ids = {"session_id": session_id or request_id, "request_id": request_id}
         if q.strip() and not found.hits:
             self.measured.empty.inc()
@@ -68,7 +70,7 @@ class _Endpoints:
             for rank, hit in enumerate(found.hits, start=1)
         ]
         nothing = {"rank": None, "item_id": None, "title": None, "click": 0}
-        self._record(ids | {"user_id": user_id, "prefix": q}, rows or [nothing])
+        self._record(ids | asked, rows or [nothing])
         took_ms = round(1000 * (time.perf_counter() - started), 2)
         return JSONResponse(found.as_json() | {"took_ms": took_ms} | ids)
 
@@ -79,7 +81,7 @@ class _Endpoints:
             raise NisError(f"The item {click.item_id!r:.80} is not in the catalog.")
         title = catalog.title[catalog.index[click.item_id]]
         row = click.model_dump(exclude={"q"}) | {"prefix": click.q, "title": title, "click": 1}
-        self._record({}, [row])
+        self._record({"timestamp": now()}, [row])
 
     def rerank(self, request: schemas.Rerank) -> schemas.Reranked:
         """Orders your own candidates. A string is a title."""
