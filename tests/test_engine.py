@@ -12,6 +12,7 @@ from nis_jax.features.counts import ClickCounts, CountTable
 from nis_jax.retrieval import index
 from nis_jax.serving.highlights import highlights
 
+# Failures of other products, restated from public bug reports. The distractors are model-written.
 CASES = list(map(json.loads, (ROOT / "tests/search-cases.jsonl").read_text().splitlines()))
 MORE_CASES = [  # The query, the title, and its distractors.
     ("asap", "A$AP Rocky", "Asaf Avidan", "Aap"),

@@ -122,6 +122,8 @@ def test_the_log_reads_back_as_it_was_shown_even_when_cut_short(live, tmp_path):
         shown = [hit.item_id for hit in live.engine.search("the ").hits]
         assert [log.catalog.item_id[item] for item in lists.item[-10:]] == shown
         assert [log.catalog.item_id[item] for item in lists.item[lists.clicked]] == [chosen]
+    file.write_bytes(written[: written.index(b"\n", written.index(b'"click": 1'))])
+    assert read_log([file], None, ReadOptions()).parts[0].clicked.sum() == 1
     assert len(read_log([tmp_path / "mid-letter.jsonl"], None, ReadOptions()).parts[0]) == 4
     file.write_bytes(written.replace(b'"nis_jax_log": 1', b'"nis_jax_log": 99'))
     with pytest.raises(NisError, match="format 99"):

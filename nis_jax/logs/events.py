@@ -80,9 +80,16 @@ def is_unwritten(file: epath.Path) -> bool:
         return False
     with file.open("rb") as log:
         line = log.readline()
-    return bool(_OPENING.match(line)) and not line.endswith(b"\n")
+    return bool(_OPENING.match(line)) and not _is_whole(line)
 
 
 def copy_whole_rows(log: IO[bytes], copy: IO[bytes]) -> None:
     """A kill can cut the last row short, and a running server may be in the middle of one."""
-    copy.writelines(line for line in log if line.endswith(b"\n"))
+    copy.writelines(line for line in log if _is_whole(line))
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        return line.endswith(b"\n") or bool(json.loads(line))
+    except ValueError:
+        return False

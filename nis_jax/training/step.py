@@ -95,13 +95,14 @@ def _gradients(
         losses = summed_losses(jitted_score(params, inputs, config=config.model), part, config)
         return losses.ranking + losses.intent, losses
 
-    def add(total: Any, part: Batch) -> tuple[Any, Array]:
-        gathered = {"network": network, "item_table": table[jnp.ravel(part.item_row)]}
+    def add(total: Any, given: tuple[Batch, Array]) -> tuple[Any, Array]:
+        part, gathered = given[0], {"network": network, "item_table": given[1]}
         gradients, losses = jax.grad(loss, has_aux=True)(gathered, part)
         return optax.tree.add(total, (losses, gradients["network"])), gradients["item_table"]
 
     zero = Losses(jnp.zeros(()), jnp.zeros(())), optax.tree.zeros_like(network)
-    parts = jax.tree.map(lambda x: x.reshape(passes, -1, *x.shape[1:]), batch)
+    whole = batch, table[jnp.ravel(batch.item_row)]
+    parts = jax.tree.map(lambda x: x.reshape(passes, -1, *x.shape[1:]), whole)
     (losses, by_network), by_pair = lax.scan(add, zero, parts, unroll=passes == 1)
     return losses, by_network, by_pair.reshape(-1, table.shape[1])
 

@@ -25,7 +25,7 @@ def check_same_shape(earlier: ModelConfig, config: ModelConfig) -> None:
 def remapped(earlier: Model, vocabulary: Vocabulary) -> Params:
     """Rows follow their items and characters. A new one starts from the row that it shared."""
     params = copy.deepcopy(jax.device_get(earlier.params))
-    rows = np.append(0, earlier.vocabulary.rows(vocabulary.item_ids))
+    rows = np.array([0, *earlier.vocabulary.rows(vocabulary.item_ids)])
     params["item_table"] = params["item_table"][rows]
 
     places = np.array([earlier.vocabulary.alphabet.find(c) for c in vocabulary.alphabet], int)
