@@ -62,7 +62,7 @@ def loop_against_step(train: Blocks, validation: Blocks, table: ItemTable, until
 def pipeline(train: Blocks, table: ItemTable) -> None:
     schedule = Schedule(train.sizes, LARGE_BATCH, 0)
     batcher = Batcher(table, workload.CANDIDATES, DEFAULT.training.item_dropout)
-    steps, started = range(3 * schedule.steps_per_epoch), time.perf_counter()
+    steps, started = range(1000), time.perf_counter()
     made = batches(train, schedule, batcher, range(LARGE_BATCH), steps)
     pairs = sum(np.count_nonzero(batch.pair_weight) for batch in made)
     print(
@@ -142,8 +142,8 @@ if __name__ == "__main__":
         dataset = open_dataset(epath.Path(given.dataset))
         items = ItemTable.of(dataset.catalog, dataset.vocabulary(min_clicks=100))
         pipeline(dataset.training(), items)
-        merging(dataset.training())
         if given.validations:
+            merging(dataset.training())
             loop_against_step(
                 dataset.training(engine=True),
                 dataset.splits["validation"],

@@ -92,10 +92,10 @@ def character_ids(
     `alphabet` lists the characters that have their own embedding.
     """
     codes = np.array(texts, dtype=f"U{width}").view(np.uint32).reshape(len(texts), width)
-    kind = _character_kinds()[codes]
+    kind = _character_kinds().take(codes)
     before = np.pad(kind, ((0, 0), (1, 0)))[:, :-1]
     starts = (kind == _WORD_ITSELF) | ((kind == _IN_WORD) & (before != _IN_WORD))
-    return _id_table(alphabet)[codes] + starts * np.uint16(WORD_START)
+    return _id_table(alphabet).take(codes) + starts * np.uint16(WORD_START)
 
 
 @functools.cache

@@ -51,7 +51,7 @@ class Batcher:
             np.int64
         )
         lists, pair_weight = sampled(lists, self.candidates, key)
-        dropped = hashing.uniform(key[lists.owner], lists.item, 1) < self.item_dropout
+        dropped = hashing.uniform(key[lists.owner] + lists.item) < self.item_dropout
         flat = cells[lists.owner] * self.candidates + lists.position
 
         def by_list(values: np.ndarray, blank: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,9 @@ class Chained:
         return [size for part in self.parts for size in part.sizes]
 
     def block(self, index: int) -> Lists:
-        places = [(part, place) for part in self.parts for place in range(len(part.sizes))]
-        part, place = places[index]
+        part, place = self._places[index]
         return part.block(place)
+
+    @cached_property
+    def _places(self) -> list[tuple[Blocks, int]]:
+        return [(part, place) for part in self.parts for place in range(len(part.sizes))]

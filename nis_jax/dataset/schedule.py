@@ -5,16 +5,19 @@ lane feeds a fixed few slots of the global batch. So a batch mixes lists from ma
 host that fills some of the slots reads only those lanes' blocks, one after another.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Int
 
-from nis_jax.features.lists import Blocks, Lists
+from nis_jax.features.lists import Blocks, Lists, changes
 
 MOST_LANES = 64
+LOADING_THREADS = 4
 EMPTY = -1
 
 
@@ -56,20 +59,30 @@ class Reader:
 
     def __init__(self, blocks: Blocks, schedule: Schedule, slots: range) -> None:
         self._blocks, self._schedule, self._slots = blocks, schedule, np.array(slots)
-        self._held: dict[tuple[int, int], tuple[Lists, np.ndarray]] = {}
+        self._held: dict[tuple[int, int], Lists] = {}
 
     def read(self, epoch: int, steps: range) -> tuple[Lists, Int[np.ndarray, " lists"]]:
         """The lists, and for each its index into the flattened (step, slot) grid."""
         located = self._schedule.locate(epoch, np.array(steps), self._slots)
         block, place = (grid.ravel() for grid in located)
         cells = np.flatnonzero(block != EMPTY)
-        cells = cells[np.argsort(block[cells], kind="stable")]
-        needed, starts = np.unique(block[cells], return_index=True)
-        keys = [(epoch, index) for index in needed.tolist()]
-        self._held = {key: self._held.get(key) or self._load(*key) for key in keys}
-        by_block = zip(self._held.values(), np.split(cells, starts[1:]), strict=False)
-        parts = [lists.take(order[place[part]]) for (lists, order), part in by_block]
+        if not len(cells):
+            return Lists.concatenate([]), cells
+        cells = cells[np.argsort(block[cells] << 32 | place[cells])]
+        block, place = block[cells], place[cells]
+        keys = [(epoch, index) for index in np.unique(block).tolist()]
+        self._held = {key: self._held[key] for key in keys if key in self._held}
+        missing = [key for key in keys if key not in self._held]
+        with ThreadPoolExecutor(LOADING_THREADS) as pool:  # Lanes tend to run out together.
+            self._held |= zip(missing, pool.map(self._load, missing), strict=True)
+        runs = np.flatnonzero(changes(block, place - np.arange(len(place))))
+        parts = [
+            self._held[epoch, block[start]].span(place[start], place[stop - 1] + 1)
+            for start, stop in itertools.pairwise([*runs, len(cells)])
+        ]
         return Lists.concatenate(parts), cells
 
-    def _load(self, epoch: int, block: int) -> tuple[Lists, Int[np.ndarray, " lists"]]:
-        return self._blocks.block(block), self._schedule.shuffle(epoch, block)
+    def _load(self, key: tuple[int, int]) -> Lists:
+        """It is shuffled now, while it is in the CPU's cache."""
+        epoch, block = key
+        return self._blocks.block(block).take(self._schedule.shuffle(epoch, block))

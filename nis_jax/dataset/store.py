@@ -120,7 +120,8 @@ class _Shards:
                 storage.DATASET.read_file(self.folder, self.manifest, self.names[index])
             )
             reader = ArrayRecordReader(os.fspath(shard))
-            columns = self.features.deserialize_example_np(reader.read())
+            [record] = reader.read_all()  # Unlike `read`, it lets other threads run.
+            columns = self.features.deserialize_example_np(record)
             reader.close()
         columns["counts"] = columns["counts"].reshape(-1, len(COUNTS))
         joined = columns["prefix_utf8"].tobytes().decode()

@@ -79,6 +79,12 @@ class Lists:
         rows = {name: pairs if name in PAIR_FIELDS else indices for name in COLUMN_TYPES}
         return type(self)(**{k: v.take(rows[k], axis=0) for k, v in self.columns().items()})
 
+    def span(self, start: int, stop: int) -> Self:
+        """At least one list, without copying."""
+        pairs = slice(self.start[start], self.start[stop - 1] + self.length[stop - 1])
+        rows = {name: pairs if name in PAIR_FIELDS else slice(start, stop) for name in COLUMN_TYPES}
+        return type(self)(**{k: v[rows[k]] for k, v in self.columns().items()})
+
     def keep_pairs(self, keep: Bool[np.ndarray, " pairs"]) -> Self:
         kept = {name: getattr(self, name).compress(keep, axis=0) for name in PAIR_FIELDS}
         return replace(self, length=self.count(keep).astype(np.int32), **kept)
@@ -121,9 +127,9 @@ def read_range(blocks: Blocks, start: int, stop: int) -> Lists:
     """Reads only the blocks that hold lists `start` to `stop`."""
     parts, offset = [], 0
     for index, size in enumerate(blocks.sizes):
-        wanted = np.arange(max(start - offset, 0), min(stop - offset, size))
-        if len(wanted):
-            parts.append(blocks.block(index).take(wanted))
+        first, end = max(start - offset, 0), min(stop - offset, size)
+        if first < end:
+            parts.append(blocks.block(index).span(first, end))
         offset += size
     return Lists.concatenate(parts)
 
