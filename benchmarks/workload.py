@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from nis_jax.catalog import Catalog, built_in_catalog
 from nis_jax.dataset.batches import Batch, Batcher
@@ -19,6 +18,8 @@ LONGEST_PREFIX = 12
 
 
 def real_catalog() -> Catalog:
+    import pyarrow.parquet as pq  # It starts a thread, so `configure_process` must come first.
+
     columns = pq.read_table(built_in_catalog()).to_pydict()
     columns["creator"] = [name or "" for name in columns["creator"]]
     return Catalog(**columns, aliases=[""] * len(columns["title"]))

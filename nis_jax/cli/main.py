@@ -43,6 +43,8 @@ def main(*commands: Callable[..., None]) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Other hosts write to the same bucket, so a cached listing would be stale.
     os.environ.setdefault("FSSPEC_GCS", '{"cache_timeout": 0}')
+    # Arrow's thread would get a malloc arena before `configure_process` can limit them.
+    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
