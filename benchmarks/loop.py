@@ -89,7 +89,7 @@ def table_size() -> None:
             workload.batch_of(workload.random_lists(catalog, n), table) for n in (4000, size)
         )
         runners[str(rows)] = Ours(DEFAULT, table, sample, size).trainer(batch)
-    small, large = (median for _, median in workload.race(runners, 6).values())
+    small, large = workload.race(runners, 6).values()
     print(f"A step with 5M item rows takes {large / small:.2f}× one with 50,000.")
 
 

@@ -45,7 +45,7 @@ if __name__ == "__main__":
     runners, softmax = {"buckets": runner(config, buckets)}, products.softmax
     with mock.patch.object(products, "softmax", lambda x, owner: softmax(x, owner == owner.mT)):
         runners["packed"] = runner(config, [owner.reshape(rows, -1)])
-    bucketed, packed = (median for _, median in workload.race(runners, 6).values())
+    bucketed, packed = workload.race(runners, 6).values()
     print(
         f"Buckets are {len(owner) / sum(each.size for each in buckets):.0%} full. "
         f"Packing takes {packed / bucketed:.2f}× their time."

@@ -47,14 +47,14 @@ class Contest:
         batch = self._batch(lists)
         ours = self._ours(lists).scorer(batch, self._params)
         peers = self._peers(batch, "scorer")
-        times = workload.race({"nis-jax": ours} | peers, self._seconds)
+        times = self._race({"nis-jax": ours} | peers)
         self._agree(map(np.concatenate, zip(*ours(), strict=True)), peers)
         self._report(f"Scoring {lists} lists", batch, times, passes=1)
 
     def training(self, lists: int) -> None:
         batch = self._batch(lists)
         ours = self._ours(lists).trainer(batch, params=self._params)
-        times = workload.race({"nis-jax": ours} | self._peers(batch, "trainer"), self._seconds)
+        times = self._race({"nis-jax": ours} | self._peers(batch, "trainer"))
         self._report(f"Training on {lists} lists", batch, times, passes=3)
 
     def one_prefix(self) -> None:
@@ -78,7 +78,7 @@ class Contest:
         runners = {"nis-jax": lambda: [model.score_encoded(each) for each in inputs]} | {
             name: lambda name=name: [peers[name]() for peers in singly] for name in singly[0]
         }
-        times = workload.race(runners, self._seconds)
+        times = self._race(runners)
         relevance, podcast = model.score_encoded(inputs[0])
         self._agree((relevance[:50], podcast), singly[0])
         self._report("Scoring one prefix against 50", batch, times, passes=1)
@@ -99,6 +99,16 @@ class Contest:
                     runners[f"{kind.__name__.lower()}, {mode}, {buckets} buckets"] = _waiting(run)
         return runners
 
+    def _race(self, runners: dict[str, Callable[[], Any]]) -> dict[str, tuple[float, float]]:
+        """The slowest first call of each kind, and the median call of its fastest form."""
+        first = {name: workload.timed(run) for name, run in runners.items()}
+        heats, finalists = workload.race(runners, self._seconds / 2, turns=2), {}
+        for kind in ("nis-jax", "stock", "tuned"):
+            forms = [name for name in runners if name.startswith(kind)]
+            finalists[min(forms, key=heats.__getitem__)] = max(map(first.__getitem__, forms))
+        final = workload.race({name: runners[name] for name in finalists}, 2 * self._seconds, 5)
+        return {name: (finalists[name], final[name]) for name in finalists}
+
     def _agree(self, ours: Any, peers: dict[str, Callable[[], Any]]) -> None:
         ours = list(ours)
         gap = max(
@@ -116,13 +126,11 @@ class Contest:
         first, ours = times.pop("nis-jax")
         pairs = batch.candidates.size
         print(f"{title}\n  nis-jax {pairs / ours:12,.0f} pairs/s; compiled in {first:.0f} s")
-        for kind in ("stock", "tuned"):
-            own = {name: time for name, time in times.items() if name.startswith(kind)}
-            best = min(own, key=lambda name: own[name][1])
+        for name, (slowest, theirs) in times.items():
+            kind, _, form = name.partition(", ")
             print(
-                f"  {kind}   {pairs / own[best][1]:12,.0f} pairs/s; nis-jax is "
-                f"{own[best][1] / ours:.2f}× ({best.partition(', ')[2]}; slowest first call "
-                f"{max(own.values())[0]:.0f} s)"
+                f"  {kind}   {pairs / theirs:12,.0f} pairs/s; nis-jax is {theirs / ours:.2f}× "
+                f"({form}; slowest first call {slowest:.0f} s)"
             )
         lengths = np.asarray(lay_out(batch.inputs(self._table.items), self._config.model).lengths)
         operations, moved = (passes * work / ours for work in _least_work(lengths, self._config))

@@ -58,21 +58,13 @@ def batch_of(lists: Lists, table: ItemTable) -> Batch:
 
 
 def race(
-    runners: Mapping[str, Callable[[], object]], seconds: float
-) -> dict[str, tuple[float, float]]:
-    """Each runner's first call and its median call, in seconds. A call must wait for its device.
+    runners: Mapping[str, Callable[[], object]], seconds: float, turns: int = 7
+) -> dict[str, float]:
+    """Each runner's median call, in seconds. A call must wait for its device.
 
     They take turns, so that a slow spell of the machine falls on all of them.
     """
-
-    def timed(run: Callable[[], object]) -> float:
-        started = time.perf_counter()
-        run()
-        return time.perf_counter() - started
-
-    first = {name: timed(run) for name, run in runners.items()}
     times: dict[str, list[float]] = {name: [] for name in runners}
-    turns = 3
     for _ in range(turns):
         for name, run in runners.items():
             time.sleep(0.05)  # The last runner's threads spin for a while before they sleep.
@@ -80,4 +72,10 @@ def race(
             times[name].append(timed(run))
             while time.perf_counter() < until:
                 times[name].append(timed(run))
-    return {name: (first[name], float(np.median(times[name]))) for name in runners}
+    return {name: float(np.median(times[name])) for name in runners}
+
+
+def timed(run: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    run()
+    return time.perf_counter() - started
