@@ -28,3 +28,12 @@ def test_from_a_catalog_alone_to_a_model_that_has_learned_from_its_own_clicks(wo
 
     nis("train", logs, "--catalog", catalog, "--out", tmp_path / "second", "--init-from", first)
     assert Engine.open(tmp_path / "second").search("the").hits[0].item_id == wanted
+
+
+def test_a_catalog_without_types_gives_no_podcast_probability(tmp_path):
+    rows = (f"{n},{text.plain(title)}\n" for n, title in enumerate(small_catalog().title[:100]))
+    (catalog := tmp_path / "catalog.csv").write_text("item_id,title\n" + "".join(rows))
+    train(Source([], str(catalog), simulated_sessions=200), tmp_path / "run", TINY, Monitor())
+    found = Engine.open(tmp_path / "run").search("t")
+    assert found.hits
+    assert found.podcast_probability is None

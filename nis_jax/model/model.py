@@ -51,7 +51,7 @@ class Ranking(NamedTuple):
     hits: list[Hit]
     """Best first."""
     podcast_probability: float | None
-    """None from a model without the intent task."""
+    """None from a model that has not learned intents."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,8 @@ class Model:
     vocabulary: Vocabulary = field(repr=False)
     catalog: Catalog = field(repr=False)
     counts: ClickCounts = field(repr=False)
+    saw_intents: bool = True
+    """Whether any training list had one. Otherwise the intent head is untrained."""
 
     def rank(self, prefix: str, candidates: Sequence[Candidate]) -> Ranking:
         items = self._items(candidates)
@@ -84,7 +86,8 @@ class Model:
     ) -> tuple[Float[np.ndarray, " items"], float | None]:
         """The items' logits, and the probability that the prefix is for a podcast."""
         relevance, podcast = self.score_encoded(self._encode_one(prefix, items))
-        chance = float(sigmoid(np.asarray(podcast))) if self.config.intent else None
+        knows_intent = self.config.intent and self.saw_intents
+        chance = float(sigmoid(np.asarray(podcast))) if knows_intent else None
         return np.asarray(relevance)[: len(items)], chance
 
     def score_encoded(self, inputs: Inputs) -> Scores:

@@ -27,7 +27,8 @@ def save(model: Model, folder: epath.Path) -> None:
         (staged / "vocabulary.json").write_text(json.dumps(asdict(model.vocabulary)))
         (staged / "catalog.json").write_text(json.dumps(model.catalog.columns()))
         (staged / "counts.npz").write_bytes(model.counts.to_bytes())
-        storage.MODEL.publish(staged, folder, {"config": model.config.settings()})
+        content = {"config": model.config.settings(), "saw_intents": model.saw_intents}
+        storage.MODEL.publish(staged, folder, content)
 
 
 def load(run: epath.PathLike, catalog: epath.PathLike | None = None) -> Model:
@@ -58,4 +59,5 @@ def load(run: epath.PathLike, catalog: epath.PathLike | None = None) -> Model:
         params = traverse_util.unflatten_dict(dict(weights), sep="/")
     vocabulary = Vocabulary(**json.loads(read("vocabulary.json")))
     config, counts = ModelConfig(**manifest["config"]), ClickCounts.from_bytes(read("counts.npz"))
-    return Model(config, jax.device_put(params), vocabulary, items, counts)
+    saw_intents = manifest.get("saw_intents", True)
+    return Model(config, jax.device_put(params), vocabulary, items, counts, saw_intents)

@@ -38,7 +38,7 @@ class SearchResults(NamedTuple):
     hits: list[SearchHit]
     """Best first."""
     podcast_probability: float | None
-    """None from a model without the intent task."""
+    """None from a model that has not learned intents."""
 
     def as_json(self) -> dict[str, Any]:
         hits = [

@@ -7,11 +7,13 @@ import jax
 from etils import epath
 
 from nis_jax import devices, locking, storage
+from nis_jax.catalog import UNKNOWN_INTENT
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.source import Source
 from nis_jax.dataset.store import open_dataset
 from nis_jax.errors import NisError
 from nis_jax.features.counts import ClickCounts
+from nis_jax.features.lists import each_block
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model import saved
 from nis_jax.model.model import Model
@@ -103,7 +105,10 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
 
     def finish() -> None:
         counts = dataset.counts("everything") if config.model.counts else ClickCounts.empty()
-        model = Model(config.model, trainer.best_params, table.vocabulary, dataset.catalog, counts)
+        intents = any((block.intent != UNKNOWN_INTENT).any() for block in each_block(lists))
+        model = Model(
+            config.model, trainer.best_params, table.vocabulary, dataset.catalog, counts, intents
+        )
         run.note(history=trainer.history.points)
         saved.save(model, run.model)
 
