@@ -32,13 +32,18 @@ def absolute(path: epath.PathLike) -> epath.Path:
     return epath.Path(path if is_remote(path) else os.path.abspath(path))
 
 
+def resolved(path: epath.PathLike) -> epath.Path:
+    """With links followed, so that two names for one place are equal."""
+    return epath.Path(path if is_remote(path) else os.path.realpath(path))
+
+
 def cache_folder() -> Path:
     """For what can be made again: compiled programs and search indexes."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nis-jax"
 
 
 @contextmanager
-def writing(path: epath.Path) -> Iterator[IO[Any]]:
+def writing(path: epath.Path, *, private: bool = False) -> Iterator[IO[Any]]:
     """Readers see the old file or the whole new one, even after a power cut."""
     if is_remote(path):
         with path.open("wb") as file:  # An object appears only when its upload ends.
@@ -46,6 +51,8 @@ def writing(path: epath.Path) -> Iterator[IO[Any]]:
         return
     temporary = Path(path).with_name(f"{TEMPORARY}-{path.name}")
     try:
+        temporary.unlink(missing_ok=True)  # One left by a kill would keep its mode.
+        temporary.touch(0o600 if private else 0o666)
         with temporary.open("wb") as file:
             yield file
             file.flush()
@@ -55,8 +62,8 @@ def writing(path: epath.Path) -> Iterator[IO[Any]]:
         temporary.unlink(missing_ok=True)
 
 
-def copy(local: Path, path: epath.Path) -> None:
-    with local.open("rb") as source, writing(path) as target:
+def copy(origin: Path | epath.Path, path: epath.Path, *, private: bool = False) -> None:
+    with origin.open("rb") as source, writing(path, private=private) as target:
         shutil.copyfileobj(source, target)
 
 
@@ -88,6 +95,8 @@ class Format:
 
     name: str
     version: int
+    private: bool = False
+    """Whether only their owner may read its local files."""
 
     def manifest(self, folder: epath.Path) -> epath.Path:
         return folder / f"{self.name}.json"
@@ -126,7 +135,7 @@ class Format:
     def write(self, folder: epath.Path, content: dict[str, Any], *, complete: bool = True) -> None:
         header = {"format": f"nis-jax {self.name}", "version": self.version, "complete": complete}
         folder.mkdir(parents=True, exist_ok=True)
-        with writing(self.manifest(folder)) as file:
+        with writing(self.manifest(folder), private=self.private) as file:
             file.write(json.dumps(header | content, indent=1).encode())
 
     def publish(self, staged: Path, folder: epath.Path, content: dict[str, Any]) -> None:
@@ -139,7 +148,7 @@ class Format:
                 (folder / name).unlink()
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            copy(staged / name, folder / name)
+            copy(staged / name, folder / name, private=self.private)
         self.write(folder, content | {"files": {name: checksum(staged / name) for name in names}})
 
     def read_file(self, folder: epath.Path, manifest: dict[str, Any], name: str) -> bytes:
@@ -177,10 +186,11 @@ class Format:
         return manifest
 
 
-DATASET = Format("dataset", version=1)
-RUN = Format("run", version=1)
+DATASET = Format("dataset", version=1, private=True)
+RUN = Format("run", version=2)
 CHECKPOINT = Format("checkpoint", version=1)
 MODEL = Format("model", version=1)
 BASELINE = Format("baseline", version=1)
 ABLATION = Format("ablation", version=1)
 TREC = Format("trec", version=1)
+ANCESTRY = Format("ancestry", version=1, private=True)

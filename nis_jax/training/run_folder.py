@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 from nis_jax import devices, storage
+from nis_jax.dataset.dataset import SPLITS
 from nis_jax.dataset.source import Source
-from nis_jax.dataset.store import write_dataset
+from nis_jax.dataset.store import open_dataset, write_dataset
 from nis_jax.errors import NisError
 from nis_jax.model import saved
 from nis_jax.monitor import Monitor
+from nis_jax.training.ancestry import Ancestry
 from nis_jax.training.config import AUTOMATIC, PAPER, Config
 from nis_jax.training.warm_start import check_same_shape
 
@@ -37,6 +40,10 @@ class RunFolder:
     def baselines(self) -> epath.Path:
         return self.path / "baselines"
 
+    @property
+    def ancestry(self) -> epath.Path:
+        return self.path / "ancestry"
+
     def record(self) -> dict[str, Any]:
         return storage.RUN.read(self.path)
 
@@ -49,6 +56,17 @@ class RunFolder:
 
     def is_finished(self) -> bool:
         return storage.MODEL.is_whole(self.model)
+
+    def inherited_sessions(self) -> np.ndarray:
+        """The `SESSION` records that `--init-from` ancestors were trained or validated on.
+
+        They are in order of hash, and a hash may have several.
+        """
+        return _ancestry_of(self).sessions
+
+    def knows_ancestors(self) -> bool:
+        """False if `inherited_sessions` may lack some, as after a start from a bare model."""
+        return _ancestry_of(self).known
 
     def note(self, **facts: Any) -> None:
         storage.RUN.write(self.path, self.record() | facts)
@@ -83,6 +101,7 @@ class RunFolder:
         if not source.prepared:
             storage.DATASET.check_ours_or_empty(self.path / "dataset")
         if overwrite or not storage.RUN.owns(self.path):
+            ancestry = ancestry_from(init_from) if init_from else None
             for folder in (self.model, self.checkpoints, self.curves, self.baselines):
                 if folder.exists():
                     folder.rmtree()
@@ -95,6 +114,8 @@ class RunFolder:
                 "fingerprint": dataset.summary.fingerprint,
             }
             storage.RUN.write(self.path, record | place | start)
+            if ancestry:
+                ancestry.write(self.ancestry)
         if not source.prepared:
             write_dataset(dataset, self.path / "dataset")
 
@@ -119,6 +140,36 @@ class RunFolder:
                 f"{self.path} holds {state} with other data or settings: {'; '.join(differences)}. "
                 "Use another --out, or pass --overwrite to discard that run."
             )
+
+
+def ancestry_from(init_from: str, visited: tuple[epath.Path, ...] = ()) -> Ancestry:
+    """What a run inherits by starting from `init_from`, a run or a model folder."""
+    path = storage.resolved(init_from)
+    if path.name == saved.FOLDER_IN_RUN and storage.RUN.owns(path.parent):
+        path = path.parent
+    if path in visited or not storage.RUN.is_whole(path):
+        return Ancestry(known=False)
+    parent = RunFolder(path)
+    ancestry = Ancestry(known=False)
+    try:
+        ancestry = _ancestry_of(parent, visited)
+        if parent.has_its_dataset():
+            sessions = open_dataset(parent.dataset()).sessions()
+            if not parent.record()["refit"]:
+                sessions = sessions[sessions["split"] != SPLITS.index("test")]
+            return ancestry.including(sessions)
+    except (PermissionError, NisError):
+        pass  # Someone else's run, or a damaged dataset: its weights are still a good start.
+    return Ancestry(known=False, sessions=ancestry.sessions)
+
+
+def _ancestry_of(run: RunFolder, visited: tuple[epath.Path, ...] = ()) -> Ancestry:
+    record = run.record()
+    if not record["init_from"]:
+        return Ancestry(known=True)
+    if record["version"] == 1:  # It kept only its parent's path, which may now lead back to it.
+        return ancestry_from(record["init_from"], (*visited, storage.resolved(run.path)))
+    return Ancestry.read(run.ancestry)
 
 
 def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
