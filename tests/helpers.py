@@ -1,8 +1,10 @@
 import csv
 import functools
+import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -30,6 +32,11 @@ TINY = DEFAULT.updated(
 def small_catalog():
     catalog = read_catalog(built_in_catalog())
     return Catalog.of(catalog[index] for index in range(0, len(catalog), 25))
+
+
+def copy_released_run(folder):
+    """A tiny finished run of 66 items, for tests that need no training."""
+    return Path(shutil.copytree(ROOT / "tests/fixtures/0.1.0/run", folder / "run"))
 
 
 def write_csv(path, rows, **dialect):
@@ -150,7 +157,17 @@ def type_and_click(client, session, text, choose):
     for end in range(1, len(text) + 1):
         found = client.get("/search", params={"q": text[:end], "session_id": session}).json()
     place = choose([hit["item_id"] for hit in found["hits"]])
-    click = {name: found[name] for name in ("session_id", "request_id")}
-    click |= {"q": text, "item_id": found["hits"][place]["item_id"], "rank": place + 1}
+    click = click_on(found, text, place)
     assert client.post("/click", json=click).status_code == 204
     return click["item_id"]
+
+
+def click_on(found, text, place=0):
+    """The body of a click on one of the hits that `/search` gave."""
+    click = {name: found[name] for name in ("session_id", "request_id")}
+    return click | {"q": text, "item_id": found["hits"][place]["item_id"], "rank": place + 1}
+
+
+def logged_rows(folder):
+    files = sorted(Path(folder).glob("*.jsonl"))
+    return [json.loads(line) for file in files for line in file.read_bytes().splitlines()]

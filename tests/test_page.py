@@ -1,13 +1,15 @@
-import json
 import shutil
 
 import pytest
-from helpers import serving, write_csv
+from helpers import copy_released_run, logged_rows, serving, write_csv
 from playwright.sync_api import expect, sync_playwright
+
+from nis_jax.logs.events import UNIDENTIFIED
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 MARKUP = "<img src=x onerror=alert(1)> Markup"
+BLOCKED_STORAGE = "Object.defineProperty(window, 'localStorage', {get() { throw Error() }})"
 ITEMS = [
     ["item_id", "title", "creator", "type"],
     ["a", "The Daily", "The New York Times", "show"],
@@ -26,7 +28,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser(run, folder):
+def browser(folder):
+    run = copy_released_run(folder)
     options = "--catalog", write_csv(folder / "catalog.csv", ITEMS), "--log-dir", folder / "logs"
     with serving(run, *options) as (client, _), sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
@@ -39,6 +42,7 @@ def page(browser):
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: addresses.append(request.url))
     page.goto("/")
+    expect(page.locator("#query")).to_be_focused()
     yield page
     assert not faults
     assert all(address.startswith(page.url) for address in addresses)
@@ -76,12 +80,45 @@ def test_the_keyboard_moves_and_chooses_and_the_click_is_recorded(page, folder):
     )
     with page.expect_response("**/click"):
         page.keyboard.press("Enter")
-    [file] = (folder / "logs").iterdir()
-    click = json.loads(file.read_text().splitlines()[-1])
+    click = logged_rows(folder / "logs")[-1]
     assert (click["prefix"], click["title"], click["rank"], click["click"]) == ("dai", title, 2, 1)
+    expect(page.get_by_role("status")).to_contain_text(f"You chose {title}")
     expect(page.get_by_role("listbox")).to_be_hidden()
     page.keyboard.press("Escape")
     expect(page.locator("#query")).to_have_value("")
+
+
+@pytest.mark.parametrize("status", [None, 422, 503])
+def test_a_click_that_fails_is_not_claimed(page, status):
+    page.route("**/click", lambda route: route.fulfill(status=status) if status else route.abort())
+    page.fill("#query", "daisies")
+    hits(page).first.click()
+    expect(page.get_by_role("status")).to_contain_text("Could not record your choice of 😀 Daisies")
+
+
+@pytest.mark.parametrize("storage", ["", BLOCKED_STORAGE], ids=["kept", "blocked"])
+def test_reloads_and_tabs_are_one_person(browser, folder, storage):
+    earlier = len(logged_rows(folder / "logs"))
+    with browser.new_page() as first, browser.new_page() as second:
+        for tab in (first, first, second):
+            tab.add_init_script(storage)
+            tab.goto("/")
+            tab.fill("#query", "markup")
+            hits(tab).first.click()
+            expect(tab.get_by_role("status")).to_contain_text("You chose")
+    rows = logged_rows(folder / "logs")[earlier:]
+    assert len({row["session_id"] for row in rows if row["click"]}) == 3
+    [person] = {row["user_id"] for row in rows}
+    assert person is not None
+    assert (person == UNIDENTIFIED) == bool(storage)
+
+
+def test_a_page_of_another_origin_cannot_search(page, folder):
+    address = page.url
+    with page.context.new_page() as other:
+        other.goto(address.replace("127.0.0.1", "localhost") + "health")
+        other.evaluate("url => fetch(url, {mode: 'no-cors'})", f"{address}search?q=planted")
+    assert "planted" not in {row["prefix"] for row in logged_rows(folder / "logs")}
 
 
 def test_a_slow_answer_does_not_replace_a_newer_one(page):

@@ -53,6 +53,10 @@ def serve(
     catalog: NewerCatalog = None,
     host: Annotated[str, Option(help="There is no log-in: open it up with care.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A host name that the server is reached by. Repeat for more."),
+    ] = None,
     log_dir: Annotated[
         str | None, Option(metavar="DIR", help="Record searches and clicks, for nis train.")
     ] = None,
@@ -63,4 +67,4 @@ def serve(
     from nis_jax.serving import server
 
     devices.use_compilation_cache()
-    server.serve(run, catalog, host, port, log_dir, ConsoleMonitor())
+    server.serve(run, catalog, host, port, allow_host or [], log_dir, ConsoleMonitor())

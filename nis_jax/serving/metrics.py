@@ -28,7 +28,7 @@ class Metrics:
             ("nis_reloads", "Models or catalogs taken since the start.", lambda: live.reloads),
             (
                 "nis_reload_failed",
-                "1 while new files cannot be opened.",
+                "1 while new files cannot be opened, or are held back.",
                 lambda: bool(live.problem),
             ),
         ):

@@ -1,8 +1,8 @@
 """What the HTTP endpoints take and give, with their limits."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from nis_jax.features.inputs import MAX_CANDIDATES, MAX_FIELD
 from nis_jax.serving.engine import MAX_QUERY
@@ -14,6 +14,31 @@ MAX_ID = 128
 Typed = Annotated[str, Field(max_length=MAX_QUERY)]
 Text = Annotated[str, Field(max_length=MAX_FIELD)]
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_ID, pattern=r"^[!-~]+$")]
+
+IGNORED_BY_RERANK = frozenset(
+    {
+        "model",
+        "return_documents",
+        "rank_fields",
+        "max_chunks_per_doc",
+        "max_tokens_per_doc",
+        "priority",
+        "truncation",
+    }
+)
+"""What clients of Cohere's and similar rerankers send along."""
+
+
+class Asked(BaseModel, extra="forbid"):
+    """A key that would change nothing is refused, since its sender counts on it."""
+
+
+class Search(Asked):
+    q: Typed = Field(description="What is in the search box.")
+    limit: int = Field(10, ge=1, le=MAX_LIMIT)
+    type: str = Field("", description="An item type, `music` or `podcast`.")
+    session_id: Identifier | None = Field(None, description="Ties keystrokes together in the log.")
+    user_id: Identifier | None = Field(None, description="Ties one person's sessions together.")
 
 
 class Highlight(BaseModel):
@@ -39,7 +64,7 @@ class Found(BaseModel):
     request_id: str
 
 
-class Click(BaseModel):
+class Click(Asked):
     """The query and the two IDs are those of the search that showed the item."""
 
     q: Typed
@@ -47,6 +72,7 @@ class Click(BaseModel):
     request_id: Identifier
     item_id: Text
     rank: int = Field(ge=1, le=MAX_LIMIT, description="From 1.")
+    user_id: Identifier | None = Field(None, description="Not needed: it is the search's.")
 
 
 class Document(BaseModel):
@@ -60,10 +86,17 @@ class Document(BaseModel):
     popularity: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
-class Rerank(BaseModel):
+class Rerank(Asked):
     query: Typed
     documents: list[Document | Text] = Field(max_length=MAX_CANDIDATES, fail_fast=True)
     top_n: int | None = Field(None, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_ignored(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        return {key: value for key, value in body.items() if key not in IGNORED_BY_RERANK}
 
 
 class Result(BaseModel):
@@ -76,8 +109,11 @@ class Reranked(BaseModel):
 
 
 class Health(BaseModel):
-    status: str
+    status: Literal["ok", "degraded"] = Field(
+        description="`degraded` while recording fails or new files are not served. Searches work."
+    )
     items: int
-    recording: bool
+    recording: bool = Field(description="Whether there is a log, and it can be written.")
     reloads: int
-    reload_failed: bool = Field(description="Whether the files have changed and cannot be opened.")
+    reload_failed: bool = Field(description="Whether the files have changed and are not served.")
+    reload_held: str | None = Field(description="Why a reload waits, and how to confirm it.")

@@ -1,7 +1,9 @@
 """`nis serve`."""
 
 import gc
+import signal
 import socket
+from collections.abc import Sequence
 
 import uvicorn
 
@@ -9,13 +11,21 @@ from nis_jax.errors import NisError
 from nis_jax.logs.events import EventLog
 from nis_jax.monitor import Monitor
 from nis_jax.serving.app import build_app
+from nis_jax.serving.callers import Callers
 from nis_jax.serving.live import LiveEngine
 
 
 def serve(
-    run: str, catalog: str | None, host: str, port: int, log_dir: str | None, monitor: Monitor
+    run: str,
+    catalog: str | None,
+    host: str,
+    port: int,
+    allowed_hosts: Sequence[str],
+    log_dir: str | None,
+    monitor: Monitor,
 ) -> None:
     """Until a signal. Requests that have begun are answered first."""
+    callers = Callers(host, allowed_hosts)
     is_v6 = ":" in host
     with socket.socket(socket.AF_INET6 if is_v6 else socket.AF_INET) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -31,7 +41,8 @@ def serve(
             f"Opening {run}. The first start indexes the catalog and compiles the model."
         )
         live = LiveEngine(run, catalog, monitor)
-        app = build_app(live, EventLog(log_dir, monitor) if log_dir else None)
+        signal.signal(signal.SIGUSR1, lambda *_: live.confirm())
+        app = callers.guard(build_app(live, EventLog(log_dir, monitor) if log_dir else None))
         gc.freeze()  # Or a search would now and then wait for a sweep of all that is loaded.
         listener.listen()
         address = f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"

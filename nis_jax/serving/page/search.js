@@ -1,16 +1,32 @@
 const [query, type, list, status, intent, music, podcast, share] =
   "query type hits status intent music podcast share".split(" ").map((id) => document.getElementById(id));
 
-// The letter at the end keeps it from looking like a counter. randomUUID would need HTTPS.
-const session = crypto.getRandomValues(new Uint32Array(3)).join("-") + "s";
+const UNIDENTIFIED = "(unidentified)"; // The server's name for all who cannot be told apart.
+const session = randomId();
 let asked = 0; // Requests are numbered, so that a slow answer never replaces a newer one.
 let answered = 0;
 let shown = null;
 let active = -1;
 
+// The letter at the end keeps it from looking like a counter. randomUUID would need HTTPS.
+function randomId() {
+  return [...crypto.getRandomValues(new Uint32Array(3))].map((n) => n.toString(36)).join("") + "s";
+}
+
+// One person across reloads and tabs, since a query is learned once five people have typed it.
+function visitor() {
+  try {
+    if (!localStorage.getItem("nis-visitor")) localStorage.setItem("nis-visitor", randomId());
+    return localStorage.getItem("nis-visitor") ?? UNIDENTIFIED;
+  } catch {
+    return UNIDENTIFIED; // Storage is blocked, and a new ID would make each reload a new person.
+  }
+}
+
 async function search() {
-  const [number, q] = [++asked, query.value];
-  const parameters = new URLSearchParams({ q, type: type.value, session_id: session });
+  const who = { session_id: session, user_id: visitor() };
+  const parameters = new URLSearchParams({ q: query.value, type: type.value, ...who });
+  const [number, q] = [++asked, parameters.get("q")];
   let found = null;
   try {
     const response = await fetch(`search?${parameters}`);
@@ -79,19 +95,26 @@ function activate(place) {
   list.children[place].scrollIntoView({ block: "nearest" });
 }
 
-function choose(place) {
+async function choose(place) {
   const { q, session_id, request_id, hits } = shown;
   const { item_id, title, creator } = hits[place];
-  fetch("click", {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ q, session_id, request_id, item_id, rank: place + 1 }),
-    keepalive: true,
-  });
-  answered = ++asked; // Answers that are still on their way must not open the list again.
+  const number = (answered = ++asked); // Answers still on their way must not open the list again.
   expand(false);
-  status.textContent = `You chose ${title}${creator && ` by ${creator}`}.`;
+  status.textContent = "";
   query.select();
+  const accepted = await report({ q, session_id, request_id, item_id, rank: place + 1 });
+  if (number < answered) return;
+  const chosen = `${title}${creator && ` by ${creator}`}`;
+  status.textContent = accepted ? `You chose ${chosen}.` : `Could not record your choice of ${chosen}.`;
+}
+
+async function report(click) {
+  const [headers, body] = [{ "Content-Type": "application/json" }, JSON.stringify(click)];
+  try {
+    return (await fetch("click", { method: "POST", headers, body, keepalive: true })).ok;
+  } catch {
+    return false;
+  }
 }
 
 query.addEventListener("keydown", (event) => {
