@@ -13,7 +13,7 @@ def describe(error: BaseException) -> str:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return (
                 f"{place}{error.strerror}. Free some space, there and under $TMPDIR, and run the "
-                "same command again. What was saved before is intact."
+                "same command again. Finished datasets and models are intact."
             )
         return f"{place}{error.strerror}."
     return str(error) if isinstance(error, NisError) else f"{type(error).__name__}: {error}"

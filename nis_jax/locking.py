@@ -18,7 +18,10 @@ LEASE_SECONDS = 5.0
 
 @contextmanager
 def locked(folder: epath.Path) -> Iterator[str]:
-    """Yields a token that `holder` returns on any machine that sees the same folder."""
+    """Yields a token that `holder` returns on any machine that sees the same folder.
+
+    Should the lock pass to another process, the next write through `storage` raises.
+    """
     token = uuid.uuid4().hex
     with (_lease if storage.is_remote(folder) else _file_lock)(folder, token):
         yield token
@@ -43,6 +46,20 @@ def _busy(folder: epath.Path) -> NisError:
     return NisError(f"Another process is writing to {folder}. Wait for it, or use another --out.")
 
 
+def _check_held(folder: epath.Path, token: str) -> None:
+    if holder(folder) != token:
+        raise NisError(
+            f"This process lost its lock on {folder}: it was paused or cut off until another "
+            "took over, or the lock was removed. It has stopped writing there. If no other "
+            "process is at work on that folder, run the same command again."
+        )
+
+
+def _release(folder: epath.Path, token: str) -> None:
+    if holder(folder) == token:
+        _lock_file(folder).unlink(missing_ok=True)
+
+
 @contextmanager
 def _file_lock(folder: epath.Path, token: str) -> Iterator[None]:
     is_new = not folder.exists()
@@ -58,10 +75,11 @@ def _file_lock(folder: epath.Path, token: str) -> Iterator[None]:
         if holder(folder) != token:  # The last holder removed the file as we opened it.
             raise _busy(folder)
         try:
-            yield
+            with storage.guarded(folder, lambda: _check_held(folder, token)):
+                yield
         finally:
             with suppress(OSError):
-                _lock_file(folder).unlink()
+                _release(folder, token)
                 if is_new:
                     Path(folder).rmdir()  # Only if nothing was written.
 
@@ -79,17 +97,25 @@ def _lease(folder: epath.Path, token: str) -> Iterator[None]:
     if holder(folder) != token:
         raise _busy(folder)
     released = threading.Event()
+    in_use = threading.Lock()  # An object cannot be read reliably while it is rewritten.
+
+    def check() -> None:
+        with in_use:
+            _check_held(folder, token)
 
     def renew() -> None:
         while not released.wait(LEASE_SECONDS):
-            with suppress(OSError):
+            with in_use, suppress(OSError):
+                if holder(folder) != token:
+                    return
                 _lock_file(folder).write_text(f"{token} {time.time()}")
 
     thread = threading.Thread(target=renew, daemon=True)
     thread.start()
     try:
-        yield
+        with storage.guarded(folder, check):
+            yield
     finally:
         released.set()
         thread.join()
-        _lock_file(folder).unlink(missing_ok=True)
+        _release(folder, token)

@@ -166,7 +166,7 @@ def test_a_half_written_dataset_is_refused_and_then_redone(
     left, copy = iter(range(copied)), storage.copy
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            storage, "copy", lambda *paths: 1 / 0 if next(left, None) is None else copy(*paths)
+            storage, "copy", lambda *a, **k: 1 / 0 if next(left, None) is None else copy(*a, **k)
         )
         nis(*command)
     with pytest.raises(NisError, match="half-written"):

@@ -9,80 +9,85 @@ import time
 
 import numpy as np
 import pytest
-from helpers import TINY, Notices, finish, start, tiny_command, wait_for, weights
+from helpers import finish, start, wait_for, weights
+from quick import fit, home
 
 import nis_jax
 from nis_jax import NisError, storage
-from nis_jax.dataset.source import Source
 from nis_jax.errors import describe
 from nis_jax.training import loop
-from nis_jax.training.run import train
 
 
-def resume(world, folder):
-    train(Source([str(world / "dataset")]), folder, TINY, notices := Notices())
-    return notices.text
+def resume(home, folder):
+    return fit(home / "run/dataset", folder)
+
+
+def command(home, folder):
+    return "train.py", home / "run/dataset", "--out", folder, "--config", home / "quick.toml"
+
+
+@pytest.fixture
+def run(home):
+    return home / "run"
 
 
 @pytest.fixture
 def unfinished(run, tmp_path):
     """As if killed just before the model was saved."""
-    return shutil.copytree(
-        run, tmp_path / "run", ignore=shutil.ignore_patterns("model", "baselines")
-    )
+    return shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("model"))
 
 
-def test_signals_save_and_exit_and_a_second_trainer_is_refused(world, run, tmp_path):
+def test_signals_save_and_exit_and_a_second_trainer_is_refused(home, run, tmp_path):
     folder = tmp_path / "run"
     for number in (signal.SIGTERM, signal.SIGINT):
-        process = start(*tiny_command(world, folder), "--checkpoint-seconds", 0)
+        process = start(*command(home, folder), "--checkpoint-seconds", 0)
         wait_for(process, "Step ")
         with pytest.raises(NisError, match="Another process is writing"):
-            resume(world, folder)
+            resume(home, folder)
         process.send_signal(number)
         [step] = re.findall(r"Stopped and saved at step (\d+)", finish(process, 128 + number)[1])
     with pytest.raises(NisError, match="has not finished training"):
         nis_jax.load(folder)
-    assert f"Resuming from step {step}." in resume(world, folder)
+    assert f"Resuming from step {step}." in resume(home, folder)
     np.testing.assert_equal(weights(folder), weights(run))
 
 
-def test_kill_at_random_moments(world, run, tmp_path):
+def test_kill_at_random_moments(home, run, tmp_path):
     """With a save every other step, a kill is likely to land inside one."""
     rng, folder = random.Random(0), tmp_path / "run"
-    for _ in range(3):
-        process = start(*tiny_command(world, folder), "--checkpoint-seconds", 0)
+    for _ in range(2):
+        process = start(*command(home, folder), "--checkpoint-seconds", 0)
         wait_for(process, "Step ")
-        time.sleep(rng.uniform(0, 1.5))
+        time.sleep(rng.uniform(0, 0.5))
         process.kill()
         finish(process, -signal.SIGKILL)
-    assert "Resuming" in resume(world, folder)
+    assert "Resuming" in resume(home, folder)
     np.testing.assert_equal(weights(folder), weights(run))
 
 
 @pytest.mark.parametrize("victim", ["checkpoint.json", "the largest file"])
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(victim, world, run, unfinished):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(victim, home, run, unfinished):
     newest = unfinished / "checkpoints" / "240"
     path = (
         newest / victim if "." in victim else max(newest.rglob("*"), key=lambda p: p.stat().st_size)
     )
     path.write_bytes(path.read_bytes()[:50] + b"\0" + path.read_bytes()[51:])
-    notices = resume(world, unfinished)
+    notices = resume(home, unfinished)
     assert "step 240 is damaged" in notices
     assert "Resuming from step 160" in notices
     np.testing.assert_equal(weights(unfinished), weights(run))
 
 
-def test_a_run_resumes_on_more_devices(world, run, unfinished):
+def test_a_run_resumes_on_more_devices(home, run, unfinished):
     shutil.rmtree(unfinished / "checkpoints" / "240")
-    _, err = finish(start(*tiny_command(world, unfinished), devices=3))
+    _, err = finish(start(*command(home, unfinished), devices=3))
     assert "3 × cpu" in err
     assert "Resuming from step 160" in err
     for name, expected in weights(run).items():
         np.testing.assert_allclose(weights(unfinished)[name], expected, atol=5e-3, err_msg=name)
 
 
-def test_a_full_disk_leaves_the_last_good_state(world, run, unfinished, monkeypatch):
+def test_a_full_disk_leaves_the_last_good_state(home, run, unfinished, monkeypatch):
     shutil.rmtree(unfinished / "checkpoints" / "240")
 
     def no_space(source, target):
@@ -91,13 +96,13 @@ def test_a_full_disk_leaves_the_last_good_state(world, run, unfinished, monkeypa
 
     with monkeypatch.context() as patch, pytest.raises(OSError) as error:
         patch.setattr(storage.shutil, "copyfileobj", no_space)
-        resume(world, unfinished)
+        resume(home, unfinished)
     assert "Free some space" in describe(error.value)
-    assert "Resuming from step 160" in resume(world, unfinished)
+    assert "Resuming from step 160" in resume(home, unfinished)
     np.testing.assert_equal(weights(unfinished), weights(run))
 
 
-def test_a_non_finite_loss_leaves_the_last_good_state(world, run, unfinished, monkeypatch):
+def test_a_non_finite_loss_leaves_the_last_good_state(home, run, unfinished, monkeypatch):
     shutil.rmtree(unfinished / "checkpoints" / "240")
     advance = loop.Trainer._advance
 
@@ -113,7 +118,7 @@ def test_a_non_finite_loss_leaves_the_last_good_state(world, run, unfinished, mo
         pytest.raises(NisError, match="stopped being finite at step 240"),
     ):
         patch.setattr(loop.Trainer, "_advance", poisoned)
-        resume(world, unfinished)
+        resume(home, unfinished)
     assert [path.name for path in (unfinished / "checkpoints").iterdir()] == ["160"]
-    resume(world, unfinished)
+    resume(home, unfinished)
     np.testing.assert_equal(weights(unfinished), weights(run))

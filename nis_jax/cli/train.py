@@ -30,7 +30,9 @@ def train(
     checkpoint_seconds: Annotated[
         float, Option(min=0, help="Save this often, and at each validation.")
     ] = 120,
-    overwrite: options.Overwrite = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the run, once the new one has finished.")
+    ] = False,
     column: options.Columns = None,
     encoding: options.Encoding = "utf-8",
     raw_clicks: options.RawClicks = False,

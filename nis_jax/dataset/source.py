@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -58,6 +59,43 @@ class Source:
             self.options
         )
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """What the command named, whatever the files hold."""
+        given = {
+            "paths": [str(storage.absolute(path)) for path in self.paths],
+            "catalog": self.catalog and str(storage.absolute(self.catalog)),
+            "options": asdict(self.options),
+        }
+        return given if self.paths else given | {"simulated_sessions": self.simulated_sessions}
+
+    def is_given_as(self, earlier: dict[str, Any]) -> bool:
+        """Whether an earlier `given` names the same files, to be read in the same way."""
+
+        def normal(given: dict[str, Any]) -> tuple[object, ...]:
+            paths = set(map(storage.resolved, given["paths"]))
+            catalog = given["catalog"] and storage.resolved(given["catalog"])
+            return paths, catalog, ReadOptions(**given["options"]), given.get("simulated_sessions")
+
+        return normal(earlier) == normal(self.given)
+
+    def matches(self, identity: dict[str, Any]) -> bool:
+        """Whether the files are still there, with that `identity`."""
+        try:
+            return self.identity == identity
+        except NisError:
+            return False
+
+    def places(self) -> list[epath.Path]:
+        """The dataset's folder, or else those of the files that are there now."""
+        if self.prepared:
+            return [self.prepared]
+        files = []
+        for pattern in filter(None, [*self.paths, self.catalog]):
+            with suppress(NisError):
+                files += find_files([pattern])
+        return files
+
     def load(self, monitor: Monitor) -> Dataset:
         if self.prepared:
             return open_dataset(self.prepared)
@@ -79,12 +117,7 @@ class Source:
         dataset = prepare(
             read_log(self.paths, self.catalog, self.options), self.options.carry_clicks
         )
-        origin = {
-            "paths": [str(storage.absolute(path)) for path in self.paths],
-            "catalog": self.catalog and str(storage.absolute(self.catalog)),
-            "options": asdict(self.options),
-            "identity": self.identity,
-        }
+        origin = self.given | {"identity": self.identity}
         return replace(dataset, summary=replace(dataset.summary, origin=origin))
 
     def _simulate(self, monitor: Monitor) -> Dataset:

@@ -47,7 +47,7 @@ class Checkpoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Every host must make the same calls; the first one writes."""
+    """Every host must call `save` and `restore` together; the first one writes."""
 
     folder: epath.Path
 
@@ -59,6 +59,21 @@ class Checkpoints:
         step = hosts.on_leader(lambda: self._newest_intact(notify))
         return fresh if step is None else hosts.together(lambda: self._read(step, fresh))
 
+    def has_intact(self) -> bool:
+        return any(map(self._is_intact, self._steps()))
+
+    def are_all_damaged(self) -> bool:
+        """Whether some were completed, and none of those can be read."""
+        completed = any(storage.CHECKPOINT.is_whole(self._at(step)) for step in self._steps())
+        return completed and not self.has_intact()
+
+    def copy_to(self, folder: epath.Path) -> None:
+        for step in filter(self._is_intact, self._steps()):
+            storage.CHECKPOINT.copy(self._at(step), folder / str(step))
+
+    def _at(self, step: int) -> epath.Path:
+        return self.folder / str(step)
+
     def _steps(self) -> list[int]:
         names = [path.name for path in self.folder.iterdir()] if self.folder.exists() else []
         return sorted((int(name) for name in names if name.isdigit()), reverse=True)
@@ -67,42 +82,38 @@ class Checkpoints:
         step = int(checkpoint.state.step)
         with storage.scratch() as staged:
             _checkpointer().save(staged / "arrays", _arrays(checkpoint))
-            storage.CHECKPOINT.publish(staged, self.folder / str(step), asdict(checkpoint.history))
+            storage.CHECKPOINT.publish(staged, self._at(step), asdict(checkpoint.history))
         for old in self._steps()[KEPT:]:
-            self._remove(old)
+            storage.CHECKPOINT.remove(self._at(old))
 
-    def _remove(self, step: int) -> None:
-        # The manifest goes first, so that a kill does not leave what looks like damage.
-        storage.CHECKPOINT.write(self.folder / str(step), {}, complete=False)
-        (self.folder / str(step)).rmtree()
+    def _is_intact(self, step: int) -> bool:
+        folder = self._at(step)
+        if not storage.CHECKPOINT.is_whole(folder):
+            return False
+        manifest = storage.CHECKPOINT.read(folder)  # A later format is not damage.
+        try:
+            for name in manifest["files"]:
+                storage.CHECKPOINT.read_file(folder, manifest, name)
+        except NisError:
+            return False
+        return True
 
     def _newest_intact(self, notify: Callable[[str], None]) -> int | None:
         """Removes newer ones, which would otherwise crowd good ones out."""
-        found, unusable, damaged = None, [], False
-        for step in self._steps():
-            folder = self.folder / str(step)
-            if storage.CHECKPOINT.is_whole(folder):
-                manifest = storage.CHECKPOINT.read(folder)  # A later format is not damage.
-                try:
-                    for name in manifest["files"]:
-                        storage.CHECKPOINT.read_file(folder, manifest, name)
-                except NisError:
-                    damaged = True
-                else:
-                    found = step
-                    break
-            notify(f"The checkpoint at step {step} is damaged or half-written; passing over it.")
-            unusable.append(step)
-        if damaged and found is None:
+        found = next(filter(self._is_intact, self._steps()), None)
+        if found is None and self.are_all_damaged():
             raise NisError(
                 f"{self.folder} has no intact checkpoint. Pass --overwrite to start over."
             )
-        for step in unusable:
-            self._remove(step)
+        for step in self._steps():
+            if step == found:
+                break
+            notify(f"The checkpoint at step {step} is damaged or half-written; passing over it.")
+            storage.CHECKPOINT.remove(self._at(step))
         return found
 
     def _read(self, step: int, like: Checkpoint) -> Checkpoint:
-        folder = self.folder / str(step)
+        folder = self._at(step)
         manifest = storage.CHECKPOINT.read(folder)
         with storage.CHECKPOINT.fetched(folder) as local:
             arrays = _checkpointer().restore(local / "arrays", _arrays(like))

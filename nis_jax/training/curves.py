@@ -8,6 +8,8 @@ from tensorboardX.proto.summary_pb2 import Summary
 from nis_jax import storage
 from nis_jax.training.checkpoints import History
 
+_FILE = "events.out.tfevents.nis"
+
 
 def write_curves(history: History, folder: epath.Path) -> None:
     """Writes the whole history each time, so a resumed run repeats no point."""
@@ -21,6 +23,13 @@ def write_curves(history: History, folder: epath.Path) -> None:
             )
         writer.close()
         [written] = local.iterdir()
-        folder.mkdir(parents=True, exist_ok=True)
+        storage.make_folder(folder)
         # In place: a running TensorBoard keeps reading the file that it opened.
-        (folder / "events.out.tfevents.nis").write_bytes(written.read_bytes())
+        (folder / _FILE).write_bytes(written.read_bytes())
+
+
+def copy_curves(origin: epath.Path, folder: epath.Path) -> None:
+    storage.remove(folder / _FILE)
+    if (origin / _FILE).exists():
+        storage.make_folder(folder)
+        storage.copy(origin / _FILE, folder / _FILE)

@@ -1,7 +1,8 @@
 """`nis train`: from a source to a saved model."""
 
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import jax
 from etils import epath
@@ -24,7 +25,9 @@ from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import Config
 from nis_jax.training.curves import write_curves
 from nis_jax.training.loop import Trainer
+from nis_jax.training.replacing import promote
 from nis_jax.training.run_folder import RunFolder
+from nis_jax.training.starting import Command, begin
 from nis_jax.training.warm_start import remapped
 
 SHARED_FOLDER_SECONDS = 10
@@ -53,12 +56,19 @@ def train(
             raise hosts.SharedError("The hosts have different settings. Run one command on all.")
         token = hosts.on_leader(claim)
         hosts.together(lambda: _check_shared(run.path, token))
-        hosts.on_leader(lambda: run.begin(source, config, init_from, refit, overwrite, monitor))
-        if hosts.on_leader(run.is_finished):
-            monitor.notice(f"{out} has already finished. Pass --overwrite to train it again.")
-        else:
+        command = Command(source, config, init_from, refit, overwrite)
+        replaces = hosts.on_leader(lambda: begin(run, command, monitor) != run)
+        target = run.replacement if replaces else run
+        if not hosts.on_leader(target.is_finished):
             stack.callback(devices.release_programs)
-            _fit(run, monitor, checkpoint_seconds)
+            with _noting_divergence(target):
+                _fit(target, monitor, checkpoint_seconds)
+        elif not replaces:
+            monitor.notice(f"{out} has already finished. Pass --overwrite to train it again.")
+        hosts.on_leader(lambda: storage.remove(target.first_model))
+        if replaces:
+            hosts.on_leader(lambda: promote(run))
+            monitor.notice(f"It has replaced the earlier run, and the model is now in {run.model}")
 
 
 def _check_shared(folder: epath.Path, token: str) -> None:
@@ -72,15 +82,34 @@ def _check_shared(folder: epath.Path, token: str) -> None:
         time.sleep(0.5)
 
 
+@contextmanager
+def _noting_divergence(run: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except hosts.SharedError as error:
+        if "stopped being finite" in str(error):
+            hosts.on_leader(lambda: run.note(diverged=True))
+        raise
+
+
+def _first_model(run: RunFolder) -> Model | None:
+    """The model whose weights training starts from, if there is no checkpoint."""
+    if storage.MODEL.is_whole(run.first_model):
+        return saved.load(run.first_model)
+    init_from = run.record()["init_from"]  # A run of version 1 kept no copy.
+    if init_from and not Checkpoints(run.checkpoints).has_intact():
+        return saved.load(init_from)
+    return None
+
+
 def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
     def load() -> tuple[Config, Dataset, bool, ItemTable, Params | None]:
         record, config, dataset = run.record(), run.config(), open_dataset(run.dataset())
         vocabulary = dataset.vocabulary(
             config.training.item_min_shown, config.training.item_min_clicks, record["refit"]
         )
-        params = None
-        if record["init_from"]:
-            params = remapped(saved.load(record["init_from"]), vocabulary)
+        first = _first_model(run)
+        params = remapped(first, vocabulary) if first else None
         return config, dataset, record["refit"], ItemTable.of(dataset.catalog, vocabulary), params
 
     config, dataset, refit, table, first_params = hosts.together(load)

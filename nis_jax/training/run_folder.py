@@ -1,4 +1,4 @@
-"""A run's folder: what it was started with, and whether a command may go on with it."""
+"""A run's folder: where its parts are, and what it was started with."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,18 +6,13 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from nis_jax import devices, storage
+from nis_jax import storage
 from nis_jax.dataset.dataset import SPLITS
-from nis_jax.dataset.source import Source
-from nis_jax.dataset.store import open_dataset, write_dataset
+from nis_jax.dataset.store import open_dataset
 from nis_jax.errors import NisError
 from nis_jax.model import saved
-from nis_jax.monitor import Monitor
 from nis_jax.training.ancestry import Ancestry
-from nis_jax.training.config import AUTOMATIC, PAPER, Config
-from nis_jax.training.warm_start import check_same_shape
-
-_FITTED = ("steps", "batch_size", "candidates")
+from nis_jax.training.config import PAPER, Config
 
 
 @dataclass(frozen=True)
@@ -37,25 +32,58 @@ class RunFolder:
         return self.path / "curves"
 
     @property
-    def baselines(self) -> epath.Path:
-        return self.path / "baselines"
-
-    @property
     def ancestry(self) -> epath.Path:
         return self.path / "ancestry"
 
+    @property
+    def first_model(self) -> epath.Path:
+        """A copy of the `--init-from` model, until training has finished."""
+        return self.path / "first-model"
+
+    @property
+    def own_dataset(self) -> epath.Path:
+        return self.path / "dataset"
+
+    @property
+    def own_baselines(self) -> epath.Path:
+        return self.path / "baselines"
+
+    @property
+    def replacement(self) -> "RunFolder":
+        """Where `--overwrite` trains."""
+        return RunFolder(self.path / "replacement")
+
+    @property
+    def baselines(self) -> epath.Path:
+        return self.current().own_baselines
+
+    def current(self) -> "RunFolder":
+        """The run that `model` belongs to: this one, except while its replacement moves in."""
+        new = self.replacement
+        if new.is_finished() and self.is_finished():
+            ours, theirs = (storage.MODEL.read(run.model)["files"] for run in (self, new))
+            if ours == theirs:
+                return new
+        return self
+
     def record(self) -> dict[str, Any]:
-        return storage.RUN.read(self.path)
+        return storage.RUN.read(self.current().path)
 
     def config(self) -> Config:
         return PAPER.updated(self.record()["config"])
 
     def dataset(self) -> epath.Path:
         elsewhere = self.record()["dataset"]
-        return epath.Path(elsewhere) if elsewhere else self.path / "dataset"
+        return epath.Path(elsewhere) if elsewhere else self.current().own_dataset
+
+    def dataset_entry(self, dataset: epath.Path | None) -> str | None:
+        """How the record names a dataset. The run's own has no path, so the run can be moved."""
+        if dataset is None or storage.resolved(dataset) == storage.resolved(self.own_dataset):
+            return None
+        return str(storage.resolved(dataset))
 
     def is_finished(self) -> bool:
-        return storage.MODEL.is_whole(self.model)
+        return storage.MODEL.is_whole(self.model) and storage.RUN.is_whole(self.path)
 
     def inherited_sessions(self) -> np.ndarray:
         """The `SESSION` records that `--init-from` ancestors were trained or validated on.
@@ -71,75 +99,11 @@ class RunFolder:
     def note(self, **facts: Any) -> None:
         storage.RUN.write(self.path, self.record() | facts)
 
-    def begin(
-        self,
-        source: Source,
-        config: Config,
-        init_from: str | None,
-        refit: bool,
-        overwrite: bool,
-        monitor: Monitor,
-    ) -> None:
-        """Starts the run, or checks that this is the command that started it."""
-        identity = source.identity
-        elsewhere = source.prepared and storage.absolute(source.prepared)
-        if elsewhere == storage.absolute(self.path / "dataset"):
-            elsewhere = None
-        place = {"dataset": elsewhere and str(elsewhere)}
-        start = {"init_from": init_from and str(storage.absolute(init_from)), "refit": refit}
-        if storage.RUN.owns(self.path) and not overwrite:
-            self._check_same(identity, start, config)
-            self.note(**place)  # The dataset may have moved.
-            if self.is_finished() or self.has_its_dataset():
-                return
-        elif init_from:
-            if storage.absolute(init_from) in map(storage.absolute, (self.path, self.model)):
-                raise NisError("--init-from is the run being replaced. Choose another --out.")
-            check_same_shape(saved.load(init_from).config, config.model)
-
-        dataset = source.load(monitor)  # Bad input stops here, before anything is replaced.
-        if not source.prepared:
-            storage.DATASET.check_ours_or_empty(self.path / "dataset")
-        if overwrite or not storage.RUN.owns(self.path):
-            ancestry = ancestry_from(init_from) if init_from else None
-            for folder in (self.model, self.checkpoints, self.curves, self.baselines):
-                if folder.exists():
-                    folder.rmtree()
-            train = dataset.training(refit, config.training.engine_lists)
-            longest = int(train.block(0).length.max())
-            training = config.training.fitted(sum(train.sizes), longest, devices.is_accelerated())
-            record = {
-                "config": Config(config.model, training).settings(),
-                "source": identity,
-                "fingerprint": dataset.summary.fingerprint,
-            }
-            storage.RUN.write(self.path, record | place | start)
-            if ancestry:
-                ancestry.write(self.ancestry)
-        if not source.prepared:
-            write_dataset(dataset, self.path / "dataset")
-
     def has_its_dataset(self) -> bool:
         if not storage.DATASET.is_whole(self.dataset()):
             return False
         summary = storage.DATASET.read(self.dataset())["summary"]
         return bool(summary["fingerprint"] == self.record()["fingerprint"])
-
-    def _check_same(self, identity: dict[str, Any], start: dict[str, Any], config: Config) -> None:
-        record = self.record()
-        before = record["source"]
-        if "dataset" in identity:  # It may be the one that was prepared from the run's logs.
-            before = {"dataset": record["fingerprint"][:16]}
-        differences = _differences(before, identity) + _differences(record, start)
-        for table, settings in config.settings().items():
-            given = {k: v for k, v in settings.items() if not (k in _FITTED and v == AUTOMATIC)}
-            differences += _differences(record["config"][table], given)
-        if differences:
-            state = "a finished run" if self.is_finished() else "a run"
-            raise NisError(
-                f"{self.path} holds {state} with other data or settings: {'; '.join(differences)}. "
-                "Use another --out, or pass --overwrite to discard that run."
-            )
 
 
 def ancestry_from(init_from: str, visited: tuple[epath.Path, ...] = ()) -> Ancestry:
@@ -169,12 +133,4 @@ def _ancestry_of(run: RunFolder, visited: tuple[epath.Path, ...] = ()) -> Ancest
         return Ancestry(known=True)
     if record["version"] == 1:  # It kept only its parent's path, which may now lead back to it.
         return ancestry_from(record["init_from"], (*visited, storage.resolved(run.path)))
-    return Ancestry.read(run.ancestry)
-
-
-def _differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [
-        f"{name} was {before.get(name, 'not given')}, now {value}"
-        for name, value in now.items()
-        if before.get(name) != value
-    ]
+    return Ancestry.read(run.current().ancestry)

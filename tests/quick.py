@@ -1,0 +1,123 @@
+"""A small log and a model with no encoder, for tests of a run's life that ignore its quality."""
+
+import functools
+import itertools
+import random
+import shutil
+import tomllib
+from contextlib import contextmanager
+
+import fsspec
+import pytest
+from etils import epath
+from fsspec.implementations.memory import MemoryFileSystem
+from helpers import Notices, write_csv
+
+from nis_jax import locking, storage
+from nis_jax.dataset.source import Source
+from nis_jax.training import loop
+from nis_jax.training.config import DEFAULT
+from nis_jax.training.run import train
+
+SETTINGS = """
+model = {encoder = "none", intent = false}
+training = {steps = 240, batch_size = 32, validations = 3, item_min_clicks = 4}
+"""
+QUICK = DEFAULT.updated(tomllib.loads(SETTINGS))
+TITLES = [f"{a} {b}" for a in ("Amber", "Blue", "Cold", "Dark") for b in ("Sky", "Road", "Rain")]
+
+
+def write_log(path, sessions=range(100)):
+    """Each session has one list of four items, a minute after the one before."""
+    rows = [["session_id", "timestamp", "prefix", "item_id", "title", "click"]]
+    for session in sessions:
+        shown = random.Random(session).sample(TITLES, 4)
+        wanted = min(shown)
+        time = 1_700_000_000 + 60 * session
+        rows += [[session, time, wanted[:2], item, item, int(item == wanted)] for item in shown]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return write_csv(path, rows)
+
+
+def fit(data, out, config=QUICK, **options):
+    """Trains in this process, and returns what was said."""
+    train(Source([str(data)]), out, config, said := Notices(), **options)
+    return said.text
+
+
+@functools.cache
+def _finished(folder):
+    write_log(folder / "logs/first.csv")
+    (folder / "quick.toml").write_text(SETTINGS)
+    fit(folder / "logs", folder / "run")
+    return folder
+
+
+@pytest.fixture
+def home(tmp_path, tmp_path_factory):
+    """A folder to change at will, with `logs`, `quick.toml` and a finished `run`."""
+    return shutil.copytree(_finished(tmp_path_factory.getbasetemp() / "quick"), tmp_path / "home")
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def killed_at_step(step):
+    """Training dies before that step. Step 0 is before anything is compiled."""
+    advance = loop.Trainer._advance
+
+    def die(*_):
+        raise Killed
+
+    def advance_or_die(trainer, *arguments):
+        return die() if trainer.step == step else advance(trainer, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(loop.Trainer, "_advance", advance_or_die)
+        if step == 0:
+            patch.setattr(loop.Trainer, "__init__", die)
+        yield
+
+
+def survives(changes, folder, work):
+    """Runs `work`, which dies once it has made that many changes. Says whether it ended first."""
+    count = itertools.count()
+
+    def check():
+        if next(count) >= changes:
+            raise Killed
+
+    try:
+        with storage.guarded(epath.Path(folder), check):
+            work()
+    except Killed:
+        return False
+    return True
+
+
+class StandIn(MemoryFileSystem):
+    protocol = ("gs", "gcs")
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(str(path).split("://")[-1])
+
+    def glob(self, path, **options):
+        return [name.lstrip("/") for name in super().glob(path, **options)]
+
+    def mv(self, *_, **__):
+        raise AssertionError("An object store cannot rename.")
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """A gs:// path, on a stand-in that keeps its objects in memory."""
+    for protocol in StandIn.protocol:
+        fsspec.register_implementation(protocol, StandIn, clobber=True)
+    monkeypatch.setattr(locking, "LEASE_SECONDS", 0.1)
+    assert isinstance(epath.Path("gs://bucket")._backend.fs("gs://bucket"), StandIn)
+    StandIn.store.clear()
+    StandIn.pseudo_dirs[:] = [""]
+    return epath.Path("gs://bucket")
