@@ -5,6 +5,7 @@ import datetime
 import gzip
 import json
 import lzma
+import pwd
 import random
 import re
 import sqlite3
@@ -16,6 +17,7 @@ import pytest
 from helpers import ROOT, write_csv
 
 from nis_jax import NisError
+from nis_jax.cli.options import pairs, read_options
 from nis_jax.dataset.prepare import prepare
 from nis_jax.logs.items import read_catalog
 from nis_jax.logs.options import ReadOptions
@@ -83,6 +85,18 @@ TABLES = {
     "ISO": changed("timestamp", lambda ms: iso(ms).strftime("%Y-%m-%dT%H:%M:%SZ")),
     "ISO with offsets": changed("timestamp", lambda ms: iso(ms, hours=ms // 1000 % 5).isoformat()),
     "BigQuery times": changed("timestamp", lambda ms: iso(ms).strftime("%Y-%m-%d %H:%M:%S.%f UTC")),
+    "Snowflake times": changed(
+        "timestamp", lambda ms: iso(ms, hours=-(ms // 1000 % 9)).strftime("%F %T.000 %z")
+    ),
+    "Java times": changed("timestamp", lambda ms: iso(ms, 1).isoformat() + "[Europe/Paris]"),
+    **{
+        f"newest first by {name}": [[HEADER[0], name, *HEADER[2:]], *ROWS[::-1]]
+        for name in ("event_time", "EVENT_TIMESTAMP", "ts", "time", "createdAt", "@timestamp")
+    },
+    "timestamp beside event_time": [
+        ["event_time", *HEADER],
+        *([2e9 - r[1] / 1e4, *r] for r in ROWS),
+    ],
     "shuffled": [HEADER, *random.Random(0).sample(ROWS, len(ROWS))],
     "duplicate rows": [HEADER, *ROWS, *ROWS[:50]],
 }
@@ -102,6 +116,8 @@ def test_tables(name, clean, tmp_path):
         {"lineterminator": "\r\n"},
         {"quoting": 1},
         {"delimiter": "\t", "quoting": 3, "quotechar": None},
+        {"quoting": 1, "doublequote": False, "escapechar": "\\"},
+        {"quoting": 1, "doublequote": False, "escapechar": "\\", "delimiter": "\t"},
     ],
     ids=str,
 )
@@ -147,6 +163,28 @@ def test_json_lines_and_parquet(clean, tmp_path):
     assert fingerprint(tmp_path / "logs.jsonl") == fingerprint(tmp_path / "logs.parquet") == clean
 
 
+def test_tables_in_memory(clean):
+    table = pa.Table.from_pylist([dict(zip(HEADER, row, strict=True)) for row in ROWS])
+    assert fingerprint(table) == fingerprint(table[:101], table[:0], table[101:]) == clean
+    bad = table.drop_columns("click").append_column("click", [[0] * 11 + [2] * (len(ROWS) - 11)])
+    with pytest.raises(NisError, match='The log table 2, row 12: click is "2"'):
+        fingerprint(table, bad)
+    with pytest.raises(NisError, match="The catalog table has no items"):
+        read_catalog(table[:0])
+
+
+def test_a_data_frame_as_a_catalog():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame(
+        {"item_id": [1.0, 2.0], "title": ["A", "B"], "aliases": [["x", "y"], None]}
+        | {"type": pandas.Categorical(["track", None]), "popularity": [3, None]}
+    )
+    expected = [("1", "A", "", "track", 3, "x|y"), ("2", "B", "", "", None, "")]
+    assert list(read_catalog(frame)) == list(read_catalog(frame.set_index("item_id"))) == expected
+    with pytest.raises(NisError, match=r"The catalog table cannot be read: .*column title"):
+        read_catalog(frame.assign(title=["A", 1989]))
+
+
 def test_a_spark_folder_and_a_glob_of_shards_with_other_column_orders(clean, tmp_path):
     (tmp_path / "day=1").mkdir()
     write_csv(tmp_path / "day=1" / "part-00000.csv", [HEADER, *ROWS[:101]])
@@ -155,6 +193,61 @@ def test_a_spark_folder_and_a_glob_of_shards_with_other_column_orders(clean, tmp
     (tmp_path / "day=1" / ".part-00000.csv.crc").write_bytes(b"crc\0\xff")
     (tmp_path / "_SUCCESS").touch()
     assert fingerprint(tmp_path) == fingerprint(tmp_path / "*" / "part-*.csv") == clean
+
+
+def test_empty_shards_and_sidecars_are_passed_over(clean, tmp_path):
+    write_csv(tmp_path / "0.csv", [HEADER])
+    write_csv(tmp_path / "1.csv", [HEADER, *ROWS])
+    (tmp_path / "1.csv.metadata").write_bytes(b"\n\x1b2024\x00\xff")
+    (tmp_path / "2.csv.gz").write_bytes(gzip.compress(b""))
+    (tmp_path / "3.json").write_text("[ ]\n")
+    (tmp_path / "4.jsonl").write_text("\n")
+    (tmp_path / "5.csv").touch()
+    pq.write_table(pa.table({}), tmp_path / "6.parquet")
+    pq.write_table(pa.table({"x": []}), tmp_path / "7.parquet")
+    assert fingerprint(tmp_path) == fingerprint(*sorted(tmp_path.iterdir())) == clean
+    assert len(read_log([tmp_path], None, ReadOptions(), tag="rank").tags.value)
+
+
+def test_files_of_an_owner_without_a_name_are_read(clean, tmp_path, monkeypatch):
+    write_csv(tmp_path / "logs.csv", [HEADER, *ROWS])
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    assert fingerprint(tmp_path) == clean
+
+
+@pytest.mark.parametrize(
+    ("rows", "titles"),
+    [
+        (
+            [r'a,"Mix (12\")"', r'b,"AC\\DC, \"Live\""', r"c,A\B"],
+            ['Mix (12")', r'AC\DC, "Live"', r"A\B"],
+        ),
+        ([r'a,"Back, slash\"', r'b,"12\"" Mix"'], ["Back, slash\\", r"12\" Mix"]),
+    ],
+)
+def test_a_backslash_escapes_a_quote_only_where_the_file_needs_it(rows, titles, tmp_path):
+    (tmp_path / "catalog.csv").write_text("\n".join(["item_id,title", *rows]))
+    assert read_catalog(tmp_path / "catalog.csv").title == titles
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda row: 35 + len(row[2]),
+        lambda row: "12:00",
+        lambda row: iso(row[1]).date(),
+        lambda row: 1_700_000_000 - int(row[0][1:]),
+        lambda row: 1_700_000_000 + len(row[5]),
+        lambda row: row[1] if row[6] else "",
+    ],
+    ids=["duration", "hour", "day", "of the session", "of the item", "of the click"],
+)
+def test_a_time_column_that_is_not_the_keystrokes_is_left_alone(value, tmp_path):
+    rows = [[row[0], *row[2:]] for row in [HEADER, *ROWS]]
+    extra = ["time", *map(value, ROWS)]
+    path = write_csv(tmp_path / "time.csv", [[*r, e] for r, e in zip(rows, extra, strict=True)])
+    assert not read_log([path], None, ReadOptions()).has_time
+    assert fingerprint(path) == fingerprint(write_csv(tmp_path / "logs.csv", rows))
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t"])
@@ -188,6 +281,49 @@ def test_an_option_maps_any_name(clean, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "options",
+    [
+        read_options(["item_id=doc", "item_id=upc", "title=heading"], "utf-8"),
+        read_options(["log.item_id=doc", "catalog.item_id=upc", "title=heading"], "utf-8"),
+        ReadOptions({"item_id": "doc"}).with_columns(
+            "catalog", {"item_id": "upc", "title": "heading"}
+        ),
+    ],
+)
+def test_a_log_and_a_catalog_name_their_ids_differently(options, clean, tmp_path):
+    header = [*HEADER[:4], "doc", "unused", "click"]
+    log = write_csv(tmp_path / "logs.csv", [header, *ROWS])
+    catalog = write_csv(tmp_path / "catalog.csv", [["upc", "heading"], *TITLES.items()])
+    stored = ReadOptions(**json.loads(json.dumps(options.settings())))
+    assert stored == options
+    assert prepare(read_log([log], catalog, stored)).summary.fingerprint == clean
+
+
+def test_a_name_for_one_kind_of_file_must_be_there_and_binds_no_other(tmp_path):
+    path = write_csv(tmp_path / "catalog.csv", [["item_id", "doc", "title"], ["a", "b", "T"]])
+    assert read_catalog(path, ReadOptions().with_columns("log", {"item_id": "doc"})).item_id == [
+        "a"
+    ]
+    with pytest.raises(NisError, match='no column "upc"'):
+        read_catalog(path, ReadOptions().with_columns("catalog", {"item_id": "upc"}))
+    with pytest.raises(NisError, match="expected one of item_id, title"):
+        ReadOptions().with_columns("catalog", {"prefix": "typed"})
+    with pytest.raises(NisError, match="is 3; expected a name"):
+        ReadOptions().with_columns("catalog", {"title": 3})
+
+
+def test_plain_options_are_stored_as_in_version_1():
+    stored = {"columns": {"prefix": "typed"}, "encoding": "utf-8", "carry_clicks": True}
+    assert read_options(["prefix=typed"], "utf-8").settings() == stored
+
+
+def test_two_files_under_one_name_are_refused():
+    assert pairs("--scores", "NAME=FILE", ["a=day=1", "b=y"]) == {"a": "day=1", "b": "y"}
+    with pytest.raises(NisError, match='"ours" to both a and b'):
+        pairs("--scores", "NAME=FILE", ["ours=a", "ours=b"])
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("s,1,a,1,i,T,maybe", 'click is "maybe"; expected 0 or 1'),
@@ -216,7 +352,7 @@ def test_a_bad_row_is_named_by_its_line(line, message, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "is empty"),
+        ("", "has no rows"),
         (",".join(HEADER), "has no rows"),
         ("session_id,prefix,item_id,click\ns,a,i,1", "Pass --catalog FILE"),
         ("session_id,prefix,title,click\ns,a,T,1\ns,a,U,0", "Too little data: 1 sessions"),

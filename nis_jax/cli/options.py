@@ -17,7 +17,7 @@ _LOGS, _HOSTS = "Reading logs", "Several hosts (found without these on Cloud TPU
 
 CatalogFile = Annotated[
     str | None,
-    Option(metavar="FILE", help="item_id and title; optionally type, creator, popularity."),
+    Option(metavar="FILE", help="title; optionally item_id, type, creator, popularity."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command made before.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -25,7 +25,11 @@ ConfigFile = Annotated[str | None, Option(metavar="FILE.toml", help="Changes to 
 Steps = Annotated[int | None, Option(min=1, help="Default: chosen from the data.")]
 Columns = Annotated[
     list[str] | None,
-    Option(metavar="OURS=YOURS", help="Name a column, as in prefix=typed.", rich_help_panel=_LOGS),
+    Option(
+        metavar="OURS=YOURS",
+        help="Name a column, as in prefix=typed. Repeat it for files that differ.",
+        rich_help_panel=_LOGS,
+    ),
 ]
 Encoding = Annotated[str, Option(help="Of all the text files given.", rich_help_panel=_LOGS)]
 RawClicks = Annotated[
@@ -47,10 +51,14 @@ HostTimeout = Annotated[
 
 
 def pairs(option: str, shape: str, values: list[str] | None) -> dict[str, str]:
-    for value in values or []:
-        if not all(value.partition("=")):
-            raise NisError(f'{option} is "{value}"; expected {shape}.')
-    return dict(value.split("=", 1) for value in values or [])
+    named = _by_name(option, shape, values)
+    for name, given in named.items():
+        if len(given) > 1:
+            raise NisError(
+                f'{option} gives the name "{name}" to both {given[0]} and {given[1]}. '
+                "Give each a name of its own."
+            )
+    return {name: given[0] for name, given in named.items()}
 
 
 def read_options(
@@ -58,8 +66,19 @@ def read_options(
 ) -> "ReadOptions":
     from nis_jax.logs.options import ReadOptions
 
-    columns = pairs("--column", "OURS=YOURS, as in prefix=typed", column)
+    named = _by_name("--column", "OURS=YOURS, as in prefix=typed", column)
+    columns = {ours: theirs[0] if len(theirs) == 1 else theirs for ours, theirs in named.items()}
     return ReadOptions(columns, encoding, carry_clicks=not raw_clicks)
+
+
+def _by_name(option: str, shape: str, values: list[str] | None) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for pair in dict.fromkeys(values or []):
+        name, _, value = pair.partition("=")
+        if not name or not value:
+            raise NisError(f'{option} is "{pair}"; expected {shape}.')
+        named.setdefault(name, []).append(value)
+    return named
 
 
 def settings(preset: str, file: str | None = None, **training: int | None) -> "Config":

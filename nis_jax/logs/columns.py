@@ -6,6 +6,12 @@ from dataclasses import dataclass
 
 from nis_jax.errors import NisError
 
+Renamed = Mapping[str, str | list[str]]
+"""Our name for a column, and what the files call it: of several names, the first that a file has.
+
+`log.item_id` is for logs alone, and `catalog.item_id` for the catalog alone.
+"""
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -13,29 +19,38 @@ class Schema:
     """Each column, with its other spellings."""
     required: tuple[tuple[str, ...], ...] = ()
     """A file needs one column from each group."""
+    kind: str = ""
+    """`log` or `catalog`, as in `Renamed`."""
 
-    def recognised(self, header: Sequence[str], renamed: Mapping[str, str]) -> int:
+    def recognised(self, header: Sequence[str], renamed: Renamed) -> int:
         """How many of our columns a candidate header line names."""
         found = {column_key(name) for name in header}
         return sum(any(key in found for key in self._keys(name, renamed)) for name in self.names)
 
-    def match(self, file: str, header: Sequence[str], renamed: Mapping[str, str]) -> dict[str, int]:
-        """Where in the header each of our columns is."""
+    def find(self, header: Sequence[str], renamed: Renamed) -> dict[str, int]:
+        """Where in the header each of our columns is, for those that it has."""
         keys = [column_key(name) for name in header]
-        found = ", ".join(name[:40] for name in header[:40])
         places = {}
         for name in self.names:
-            key = next((key for key in self._keys(name, renamed) if key in keys), None)
-            if key is not None and keys.count(key) > 1:
+            if found := [key for key in self._keys(name, renamed) if key in keys]:
+                places[name] = keys.index(found[0])
+        return places
+
+    def match(self, file: str, header: Sequence[str], renamed: Renamed) -> dict[str, int]:
+        """As `find`, for a header that must have each required or renamed column, once."""
+        keys = [column_key(name) for name in header]
+        found = ", ".join(name[:40] for name in header[:40])
+        places = self.find(header, renamed)
+        for name in self.names:
+            key = keys[places[name]] if name in places else ""
+            if key and keys.count(key) > 1:
                 raise NisError(f"{file} has two {name} columns (found: {found}). Remove one.")
-            if key is not None:
-                places[name] = keys.index(key)
-            # A name that logs and catalogs share may be meant for only one of them.
-            shared = name in LOG.names and name in CATALOG.names
-            if name in renamed and key != column_key(renamed[name]) and not shared:
+            given = self.given(name, renamed)
+            may_be_for_others = _is_shared(name) and f"{self.kind}.{name}" not in renamed
+            if given and key not in map(column_key, given) and not may_be_for_others:
+                wanted = " or ".join(f'"{theirs}"' for theirs in given)
                 raise NisError(
-                    f'{file} has no column "{renamed[name]}" (found: {found}). '
-                    f"Correct --column {name}=NAME."
+                    f"{file} has no column {wanted} (found: {found}). Correct --column {name}=NAME."
                 )
         for group in self.required:
             if not places.keys() & group:
@@ -45,14 +60,28 @@ class Schema:
                 )
         return places
 
-    def _keys(self, name: str, renamed: Mapping[str, str]) -> list[str]:
-        taken = {column_key(theirs) for ours, theirs in renamed.items() if ours in self.names}
+    def given(self, name: str, renamed: Renamed) -> list[str]:
+        """What the user says that this kind of file calls a column."""
+        for_all = as_names(renamed.get(name, []))
+        for_this_kind = as_names(renamed.get(f"{self.kind}.{name}", []))
+        return for_this_kind + for_all if _is_shared(name) else for_all + for_this_kind
+
+    def _keys(self, name: str, renamed: Renamed) -> list[str]:
+        taken = {column_key(theirs) for ours in self.names for theirs in self.given(ours, renamed)}
         usual = [key for key in map(column_key, (name, *self.names[name])) if key not in taken]
-        return [column_key(renamed[name]), *usual] if name in renamed else usual
+        return [*map(column_key, self.given(name, renamed)), *usual]
+
+
+def as_names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def column_key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def _is_shared(name: str) -> bool:
+    return name in LOG.names and name in CATALOG.names
 
 
 LOG = Schema(
@@ -71,9 +100,18 @@ LOG = Schema(
         "action": (),
     },
     required=(("session_id",), ("prefix",), ("item_id", "title"), ("click",)),
+    kind="log",
 )
 
 CATALOG = Schema(
-    {"item_id": (), "title": (), "type": (), "creator": (), "popularity": (), "aliases": ()},
-    required=(("item_id",), ("title",)),
+    {
+        "item_id": ("track uri", "track id", "id", "uri"),
+        "title": ("track name", "track title", "name"),
+        "type": (),
+        "creator": (),
+        "popularity": (),
+        "aliases": (),
+    },
+    required=(("title",),),
+    kind="catalog",
 )

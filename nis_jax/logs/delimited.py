@@ -6,19 +6,21 @@ gives the separator and the lines to skip, and the rest is read strictly.
 
 import csv
 import itertools
+import mmap
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from nis_jax.errors import NisError
 from nis_jax.features.inputs import MAX_FIELD
-from nis_jax.logs.columns import Schema
+from nis_jax.logs.columns import Renamed, Schema
 from nis_jax.logs.database import literal
 from nis_jax.logs.table import MAX_LINE_BYTES, Table
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN = 50
+_LINES_THAT_TELL = 1000
 _BARE_OR_QUOTED = re.compile(r'[^"]*|"(?:[^"]|"")*"')
 
 
@@ -30,6 +32,8 @@ class _Layout:
     separator: str
     columns: int
     quoted: bool
+    backslashes: bool
+    """Whether a quote inside a value is `\\"`, as Spark and MySQL write it."""
 
     def record_lines(self) -> Iterator[int]:
         """The line on which each record starts. Raises at the first malformed one."""
@@ -38,6 +42,7 @@ class _Layout:
                 itertools.islice(file, self.header_line, None),
                 delimiter=self.separator,
                 quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+                escapechar="\\" if self.backslashes else None,
                 strict=True,
             )
             line = self.header_line + 1
@@ -68,7 +73,7 @@ class _Layout:
             pass
 
 
-def delimited_table(name: str, path: Path, schema: Schema, renamed: Mapping[str, str]) -> Table:
+def delimited_table(name: str, path: Path, schema: Schema, renamed: Renamed) -> Table:
     with path.open(encoding="utf-8") as file:
         lines = [file.readline(2**16) for _ in range(HEADER_WITHIN)]
     headers = [
@@ -78,26 +83,52 @@ def delimited_table(name: str, path: Path, schema: Schema, renamed: Mapping[str,
         if line.strip()
     ]
     if not headers:
-        raise NisError(f"{name} is empty. Expected a header line and rows.")
+        raise NisError(f"{name} has no header in its first {HEADER_WITHIN} lines.")
     known = [schema.recognised(header, renamed) for _, _, header in headers]
     if max(known):
         line, separator, header = headers[known.index(max(known))]
     else:
         line, separator, header = max(headers[: len(SEPARATORS)], key=lambda found: len(found[2]))
 
-    quoted = separator != "\t" or _tsv_is_quoted(path, line, len(header))
-    layout = _Layout(name, path, line, separator, len(header), quoted)
+    backslashes = _escapes_with_backslash(path, separator)
+    quoted = backslashes or separator != "\t" or _tsv_is_quoted(path, line, len(header))
+    layout = _Layout(name, path, line, separator, len(header), quoted, backslashes)
     cells = [f"c{index}" for index in range(len(header))]
     quote = literal('"' if quoted else "")
+    escape = literal("\\") if backslashes else quote
     columns = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
     rows = (
         f"read_csv({literal(path)}, auto_detect = false, header = false, skip = {line}, "
         f"delim = {literal(separator)}, columns = {{{columns}}}, quote = {quote}, "
-        f"escape = {quote}, comment = '', strict_mode = true, hive_partitioning = false, "
+        f"escape = {escape}, comment = '', strict_mode = true, hive_partitioning = false, "
         f"max_line_size = {MAX_LINE_BYTES}) WITH ORDINALITY"
     )
     source = f"(SELECT *, ordinality AS __record FROM {rows})"
     return Table(name, header, cells, source, layout.place, layout.diagnose)
+
+
+def _escapes_with_backslash(path: Path, separator: str) -> bool:
+    """Whether some line is a row only if `\\"` is a quote, and none only if it is not."""
+
+    def row_of(inside_quotes: str) -> re.Pattern[str]:
+        value = f'(?:"(?:{inside_quotes})*+"|[^"{separator}]*+)'
+        return re.compile(f"{value}(?:[{separator}]{value})*+")
+
+    doubled, escaped = row_of('[^"]|""'), row_of(r'[^"\\]|\\.')
+    readings = {
+        (bool(doubled.fullmatch(line)), bool(escaped.fullmatch(line)))
+        for line in itertools.islice(_lines_with(path, b'\\"'), _LINES_THAT_TELL)
+    }
+    return (False, True) in readings and (True, False) not in readings
+
+
+def _lines_with(path: Path, wanted: bytes) -> Iterator[str]:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        found = data.find(wanted[:1])  # Looking for one byte is many times as fast.
+        while found >= 0 and (found := data.find(wanted, found)) >= 0:
+            data.seek(data.rfind(b"\n", 0, found) + 1)
+            yield data.readline().decode().rstrip("\n")
+            found = data.tell()
 
 
 def _tsv_is_quoted(path: Path, header_line: int, columns: int) -> bool:

@@ -2,7 +2,6 @@
 
 import glob
 import io
-import itertools
 import lzma
 import os
 import re
@@ -11,8 +10,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias, overload
 
 import duckdb
 import fsspec
@@ -22,24 +22,52 @@ from fsspec.utils import infer_compression
 
 from nis_jax import storage
 from nis_jax.errors import NisError
+from nis_jax.file_size import size
 from nis_jax.logs import events
 from nis_jax.logs.columns import Schema
-from nis_jax.logs.database import Database, identifier, literal
+from nis_jax.logs.database import Database
 from nis_jax.logs.delimited import delimited_table
+from nis_jax.logs.guesses import with_guesses
+from nis_jax.logs.in_memory import Frame, InMemory
 from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.records import json_table, parquet_table
 from nis_jax.logs.table import MAX_LINE_BYTES, Table
 
+PathOrFrame: TypeAlias = epath.PathLike | Frame
+File: TypeAlias = epath.Path | InMemory
 
-def find_files(patterns: Sequence[epath.PathLike]) -> list[epath.Path]:
-    """Expands globs and folders, passing over their `_SUCCESS`, `.crc` and empty files."""
-    files: dict[epath.Path, epath.Path] = {}
-    for pattern in map(os.fspath, patterns):
-        paths = [epath.Path(pattern)] if epath.Path(pattern).exists() else _glob(pattern)
-        found = [file for path in paths for file in (_walk(path) if path.is_dir() else [path])]
-        if not found:
-            raise NisError(f"{pattern}: no such file, or nothing in it. Check the path.")
-        files |= {storage.absolute(file): file for file in found}
-    return list(files.values())
+_SIDECARS = (".csv.metadata", ".txt.metadata")
+"""Athena writes one beside each result."""
+
+
+@overload
+def find_files(sources: Sequence[epath.PathLike], kind: str = ...) -> list[epath.Path]: ...
+@overload
+def find_files(sources: Sequence[PathOrFrame], kind: str = ...) -> list[File]: ...
+def find_files(sources: Sequence[PathOrFrame], kind: str = "log") -> Sequence[File]:
+    """Expands globs and folders, passing over their `_SUCCESS`, sidecars and empty files.
+
+    A table in memory counts as one file, which messages name by its `kind`.
+    """
+    files: dict[File, File] = {}
+    for number, source in enumerate(sources, start=1):
+        if isinstance(source, str | os.PathLike):
+            files |= {storage.absolute(file): file for file in _expand(os.fspath(source))}
+        else:
+            name = f"The {kind} table" if len(sources) == 1 else f"The {kind} table {number}"
+            table = InMemory.of(source, name)
+            files[table] = table
+    # A shell expands `results/*` to the sidecars too.
+    data = [file for file in files.values() if not file.name.endswith(_SIDECARS)]
+    return data or list(files.values())
+
+
+def _expand(pattern: str) -> list[epath.Path]:
+    paths = [epath.Path(pattern)] if epath.Path(pattern).exists() else _glob(pattern)
+    found = [file for path in paths for file in (_walk(path) if path.is_dir() else [path])]
+    if not found:
+        raise NisError(f"{pattern}: no such file, or nothing in it. Check the path.")
+    return found
 
 
 def _glob(pattern: str) -> list[epath.Path]:
@@ -57,24 +85,29 @@ def _walk(folder: epath.Path) -> Iterator[epath.Path]:
 def _data_among(names: Sequence[epath.PathLike]) -> list[epath.Path]:
     """In natural order, so that part-2 comes before part-10."""
     paths = [path for path in map(epath.Path, names) if not path.name.startswith(("_", "."))]
-    paths = [path for path in paths if path.is_dir() or path.stat().length]
+    paths = [path for path in paths if path.is_dir() or size(path)]
     paths = [path for path in paths if not events.is_unwritten(path)]
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
 @contextmanager
 def open_table(
-    database: Database, path: epath.Path, schema: Schema, options: ReadOptions
+    database: Database, path: File, schema: Schema, options: ReadOptions
 ) -> Iterator[Table]:
     """DuckDB gets a plain local name, since it would take `x[1].csv` for a glob."""
     local = database.folder / "input"
     try:
-        if _copy(path, local, options.encoding) == "parquet":
-            yield _parquet_table(database, str(path), local)
+        form = _copy(path, local, options.encoding)
+        if form == "parquet":
+            table = parquet_table(database, str(path), local)
+        elif _holds_nothing(local):
+            table = Table.empty(str(path))
         elif re.match(r"\s*\[?\s*\{", _head(local)):
-            yield _json_table(database, str(path), local)
+            table = json_table(database, str(path), local, _head(local))
         else:
-            yield delimited_table(str(path), local, schema, options.columns)
+            table = delimited_table(str(path), local, schema, options.columns)
+        table = replace(table, database=database, is_event_log=form == "events")
+        yield with_guesses(table, schema, options.columns)
     except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
         cause = str(error).splitlines()[0].partition("Error: ")[2].replace(str(local), str(path))
         raise NisError(f"{path} cannot be read: {cause.rstrip('. ')}. Export it again.") from None
@@ -82,15 +115,22 @@ def open_table(
         local.unlink(missing_ok=True)
 
 
-def _copy(path: epath.Path, local: Path, encoding: str) -> str:
-    """Puts the file at `local`: Parquet as it is, and anything else as UTF-8 text."""
+def _copy(path: File, local: Path, encoding: str) -> str:
+    """Puts the file at `local`: Parquet as it is, and anything else as UTF-8 text.
+
+    Returns which it is: `parquet`, `events` or `text`.
+    """
+    if isinstance(path, InMemory):
+        path.write(local)
+        return "parquet"
     compression = infer_compression(path.name)
     try:
         with _open(path, compression) as file:
             opening = file.read(32)
         is_parquet = opening.startswith(b"PAR1")
+        is_event_log = events.is_ours(opening, str(path))
         with _open(path, compression) as file:
-            if events.is_ours(opening, str(path)):
+            if is_event_log:
                 with local.open("wb") as raw_copy:
                     events.copy_whole_rows(file, raw_copy)
             elif not is_parquet:
@@ -113,6 +153,8 @@ def _copy(path: epath.Path, local: Path, encoding: str) -> str:
         if isinstance(error, damaged) or (compression and getattr(error, "errno", None) is None):
             raise NisError(f"{path} cannot be decompressed: {error}. Copy it again.") from None
         raise
+    if is_event_log:
+        return "events"
     return "parquet" if is_parquet else "text"
 
 
@@ -136,53 +178,5 @@ def _head(local: Path) -> str:
         return file.read(4096)
 
 
-def _parquet_table(database: Database, name: str, local: Path) -> Table:
-    source = f"read_parquet({literal(local)}, hive_partitioning = false, file_row_number = true)"
-    columns = database.run(f"DESCRIBE FROM {source}").fetchall()[:-1]
-
-    def as_text(column: str, kind: str) -> str:
-        if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
-            return f"to_json({column})::VARCHAR"
-        if kind.startswith("TIMESTAMP"):
-            return f"epoch_us({column})::VARCHAR"
-        if kind in ("FLOAT", "DOUBLE"):  # Data frames turn IDs into floats when one is missing.
-            return rf"regexp_replace(nullif({column}::VARCHAR, 'nan'), '\.0$', '')"
-        return f"decode({column})" if kind == "BLOB" else f"{column}::VARCHAR"
-
-    return Table(
-        name,
-        header=[column for column, *_ in columns],
-        cells=[as_text(identifier(column), kind) for column, kind, *_ in columns],
-        source=f"(SELECT *, file_row_number + 1 AS __record FROM {source})",
-        place=lambda record: f"row {record}",
-    )
-
-
-def _json_table(database: Database, name: str, local: Path) -> Table:
-    is_array = _head(local).lstrip().startswith("[")
-    objects = (
-        f"read_json_objects({literal(local)}, hive_partitioning = false, "
-        f"format = '{'array' if is_array else 'newline_delimited'}', "
-        f"maximum_object_size = {MAX_LINE_BYTES}) WITH ORDINALITY"
-    )
-    # Search engines export each document inside an envelope.
-    document = "coalesce(json->'_source', json)" if '"_source"' in _head(local) else "json"
-    documents = f"(SELECT {document} AS document, ordinality AS __record FROM {objects})"
-    keys = database.run(f"SELECT DISTINCT unnest(json_keys(document)) FROM {documents} ORDER BY 1")
-    header = [key for (key,) in keys.fetchall()]
-    pointers = [literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in header]
-
-    def place(record: int) -> str:
-        if is_array:
-            return f"object {record}"
-        with local.open(encoding="utf-8") as file:
-            lines = (number for number, line in enumerate(file, start=1) if line.strip())
-            return f"line {next(itertools.islice(lines, record - 1, None))}"
-
-    return Table(
-        name,
-        header=header,
-        cells=[f"cells[{index + 1}]" for index in range(len(header))],
-        source=f"(SELECT document->>[{', '.join(pointers)}] AS cells, __record FROM {documents})",
-        place=place,
-    )
+def _holds_nothing(local: Path) -> bool:
+    return size(local) < 4096 and "".join(_head(local).split()) in ("", "[]")

@@ -7,9 +7,11 @@ from jaxtyping import Float
 from nis_jax.catalog import Catalog
 from nis_jax.errors import NisError
 from nis_jax.features.lists import Lists
+from nis_jax.logs.cells import plain_id
 from nis_jax.logs.columns import LOG, Schema
 from nis_jax.logs.database import open_database
 from nis_jax.logs.files import find_files, open_table
+from nis_jax.logs.items import by_plain_id
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.table import Check
 
@@ -21,6 +23,7 @@ SCORES = Schema(
         "score": ("relevance", "prediction"),
     },
     required=(("prefix",), ("item_id",), ("score",)),
+    kind=LOG.kind,
 )
 _SCORE = "try_cast(score AS DOUBLE)"
 
@@ -35,9 +38,8 @@ def read_scores(
             with open_table(database, file, SCORES, options) as table:
                 values = f"md5_number_lower(session_id), prefix, item_id, {_SCORE}"
                 check = Check("score", f"NOT coalesce(isfinite({_SCORE}), false)", "a number")
-                table.insert(
-                    database, "given", values, table.select(SCORES, options.columns)[0], [check]
-                )
+                rows, _ = table.select(SCORES, table.own_names(options.columns))
+                table.insert(database, "given", values, rows, [check])
         wanted = {
             "place": np.arange(len(lists.item)),
             "session": lists.session[lists.owner],
@@ -45,6 +47,11 @@ def read_scores(
             "item": pa.array(catalog.item_id, pa.string()).take(lists.item),
         }
         database.connection.register("wanted", pa.table(wanted))
+        database.run(f"""
+            UPDATE given SET item = known.item_id
+            FROM {by_plain_id("(SELECT DISTINCT item AS item_id FROM wanted)")} AS known
+            WHERE {plain_id("item")} = known.plain AND item <> known.item_id
+        """)
         scores = database.arrow("""
             WITH means AS (SELECT * REPLACE (avg(score) AS score) FROM given GROUP BY ALL)
             SELECT coalesce(own.score, anyone.score) AS score FROM wanted

@@ -1,17 +1,21 @@
 """A file as a table of text, and the checks that turn text into values."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 
 from nis_jax.errors import NisError
 from nis_jax.features.inputs import MAX_FIELD
-from nis_jax.logs.columns import Schema, column_key
-from nis_jax.logs.database import Database
+from nis_jax.logs import cells as sql
+from nis_jax.logs.columns import Renamed, Schema, as_names, column_key
+from nis_jax.logs.database import Database, literal
 
+_FAILED_CHECK = "failed check: "
+_ID_SAMPLE_ROWS = 2048
 MAX_LINE_BYTES = 2**21
 
 
@@ -20,6 +24,13 @@ class Check(NamedTuple):
     fails: str
     """SQL that is true for a bad value."""
     expected: str
+
+    def case(self) -> str:
+        """The branch of a CASE that stops at a bad value, with what `Table` needs to report it."""
+        value = f"coalesce({self.column}::VARCHAR, '')"
+        facts = f"{literal(self.column)}, length({value}), left({value}, 60)"
+        report = f"json_array(__record, {facts}, {literal(self.expected)})"
+        return f"WHEN {self.fails} THEN error('{_FAILED_CHECK}' || {report})"
 
 
 @dataclass(frozen=True)
@@ -34,53 +45,120 @@ class Table:
     """Where a record is, as a person would look for it."""
     diagnose: Callable[[], None] = lambda: None
     """Raises an error that says where the file is malformed, if it can tell."""
+    database: Database | None = None
+    """Where `source` can be read, for a user's file."""
+    is_event_log: bool = False
+    """Whether our server wrote it, so that it has our names and no export has touched it."""
 
-    def select(self, schema: Schema, renamed: Mapping[str, str]) -> tuple[str, set[str]]:
+    @classmethod
+    def empty(cls, name: str) -> "Table":
+        """A file with no rows and no header, as jobs write for a shard that got no data."""
+        return cls(name, [], [], "(SELECT 0 AS __record WHERE false)", lambda record: "")
+
+    def select(self, schema: Schema, renamed: Renamed) -> tuple[str, set[str]]:
         """SQL for the rows that are not blank, under our names, and the names that the file has."""
-        places = schema.match(self.name, self.header, renamed)
-        cells = {name: self.cells[place] for name, place in places.items()}
+        if self.is_event_log:
+            renamed = self.own_names(renamed)
+        places = schema.match(self.name, self.header, renamed) if self.header else {}
         # Spaces around a value mean nothing, except after what somebody typed.
-        trim = dict.fromkeys(cells, "trim") | {"prefix": "ltrim", "user_query": "ltrim"}
-        cells = {name: f"{trim[name]}({cell})" for name, cell in cells.items()}
-        columns = [f"nullif({cells.get(k, 'NULL::VARCHAR')}, '') AS {k}" for k in schema.names]
-        filled = " OR ".join(f"trim({name}) <> ''" for name in places)
-        rows = f"SELECT {', '.join(columns)}, __record FROM {self.source}"
-        return f"(FROM ({rows}) WHERE {filled})", set(places)
+        trim = dict.fromkeys(places, "trim") | {"prefix": "ltrim", "user_query": "ltrim"}
+        text = {name: f"{trim[name]}({self.cells[place]})" for name, place in places.items()}
+        rows = _project(dict.fromkeys(schema.names, "NULL::VARCHAR") | text, self.source)
 
-    def with_copy(self, column: str, named: str) -> "Table":
+        as_written = {name: name for name in schema.names}
+        rows = _project(as_written | self._without_markers(list(places)), rows)
+        ids = [name for name in places if sql.is_id(name) and not self.is_event_log]
+        rows = _project(as_written | self._as_ids(ids, rows), rows)
+
+        filled = " OR ".join(f"trim({name}) <> ''" for name in places) or "false"
+        return f"(FROM {rows} WHERE {filled})", set(places)
+
+    def own_names(self, renamed: Renamed) -> Renamed:
+        """`renamed`, less the columns that this table does not have."""
+        keys = set(map(column_key, self.header))
+        return {
+            ours: theirs
+            for ours, theirs in renamed.items()
+            if keys.intersection(map(column_key, as_names(theirs)))
+        }
+
+    def with_copy(self, column: str | Sequence[str], named: str) -> "Table":
+        """Of several columns, copies the first that the table has."""
+        if not self.header:
+            return self
         keys = list(map(column_key, self.header))
-        if column_key(column) not in keys:
+        found = [key for key in map(column_key, as_names(column)) if key in keys]
+        if not found:
             raise NisError(
-                f'{self.name} has no column "{column}" (found: {", ".join(self.header)}).'
+                f'{self.name} has no column "{as_names(column)[0]}" '
+                f"(found: {', '.join(self.header)})."
             )
-        cell = self.cells[keys.index(column_key(column))]
+        cell = self.cells[keys.index(found[0])]
         return replace(self, header=[*self.header, named], cells=[*self.cells, cell])
 
     def insert(
         self, database: Database, into: str, values: str, rows: str, checks: Sequence[Check]
     ) -> None:
         """Inserts `SELECT values FROM rows`, and stops at a row that fails a check."""
-        cases = " ".join(
-            f"WHEN {check.fails} THEN error(format('<{index} {{}} {{}}>{{}}', __record, "
-            f"coalesce(length({check.column}), 0), coalesce(left({check.column}, 60), '')))"
-            for index, check in enumerate(checks)
-        )
+        cases = " ".join(check.case() for check in checks)
+        passes = f"CASE {cases} ELSE true END" if checks else "true"
+        with self._naming_places():
+            database.run(f"INSERT INTO {into} SELECT {values} FROM {rows} WHERE {passes}")
+
+    def query(self, query: str) -> tuple[Any, ...]:
+        """The one row that a query over `source` gives."""
+        assert self.database is not None
+        with self._naming_places():
+            return self.database.run(query).fetchall()[0]
+
+    def _without_markers(self, names: Sequence[str]) -> dict[str, str]:
+        values = {}
+        for name in names:
+            is_literal = self.is_event_log and name != "user_id"
+            values[name] = sql.without_markers(name, () if is_literal else sql.null_markers(name))
+        if {"item_id", "title"} <= values.keys() and not self.is_event_log:
+            # An outer join that found no item, as opposed to a song called NULL.
+            no_item = "item_id = 'NULL' AND title = 'NULL'"
+            values["title"] = f"CASE WHEN {no_item} THEN NULL ELSE {values['title']} END"
+        return values
+
+    def _as_ids(self, names: Sequence[str], rows: str) -> dict[str, str]:
+        """101.0 is 101 in a column of whole numbers, but not among IDs such as 101.1.
+
+        An item's ID stays as it is written, since only the catalog can tell which item it names.
+        """
+        numbers = [name for name in names if not sql.is_item_id(name)]
+        if numbers and self.database is not None:
+            tests = ", ".join(f"bool_and({sql.is_whole_number(n)}) IS NOT false" for n in numbers)
+            whole = self.query(f"SELECT {tests} FROM (FROM {rows} LIMIT {_ID_SAMPLE_ROWS})")
+            numbers = [name for name, is_so in zip(numbers, whole, strict=True) if is_so]
+        values = {}
+        for name in names:
+            rounded = Check(name, sql.is_rounded(name), sql.EXPECTED_ID)
+            value = sql.plain_id(name) if name in numbers else name
+            values[name] = f"CASE {rounded.case()} ELSE {value} END"
+        return values
+
+    @contextmanager
+    def _naming_places(self) -> Iterator[None]:
         try:
-            database.run(
-                f"INSERT INTO {into} SELECT {values} FROM {rows} WHERE CASE {cases} ELSE true END"
-            )
+            yield
         except duckdb.InvalidInputException as error:
-            failure = re.match(r"Invalid Input Error: <(\d+) (\d+) (\d+)>(.*)", str(error))
-            if failure is None:
+            report = str(error).removeprefix(f"Invalid Input Error: {_FAILED_CHECK}")
+            if report == str(error):
                 self.diagnose()
                 raise
-            check, length = checks[int(failure[1])], int(failure[3])
-            value = f'"{failure[4]}"' if length else "empty"
+            (record, column, length, start, expected), _ = json.JSONDecoder().raw_decode(report)
+            value = f'"{start}"' if length else "empty"
             value = f"{length:,} characters long" if length > 60 else value
             raise NisError(
-                f"{self.name}, {self.place(int(failure[2]))}: {check.column} is {value}; "
-                f"expected {check.expected}."
+                f"{self.name}, {self.place(record)}: {column} is {value}; expected {expected}."
             ) from None
+
+
+def _project(values: dict[str, str], rows: str) -> str:
+    columns = ", ".join(f"{value} AS {name}" for name, value in values.items())
+    return f"(SELECT {columns}, __record FROM {rows})"
 
 
 def not_too_long(*columns: str) -> list[Check]:
@@ -90,7 +168,8 @@ def not_too_long(*columns: str) -> list[Check]:
 
 def is_null(column: str) -> str:
     """For columns that are not text, where the ways that exports spell "nothing" are not names."""
-    return rf"({column} IS NULL OR lower({column}) IN ('null', 'na', 'n/a', 'nan', 'none', '\n'))"
+    words = ", ".join(literal(word) for word in sorted({*map(str.lower, sql.WORDS_FOR_NOTHING)}))
+    return f"({column} IS NULL OR list_contains([{words}], lower({column})))"
 
 
 def milliseconds(column: str) -> str:
@@ -102,10 +181,20 @@ def milliseconds(column: str) -> str:
     )
     # The year must come first: 01/02/24 would otherwise be read as a day in the year 1.
     iso = rf"CASE WHEN regexp_matches({column}, '^\d{{4}}') THEN {column} END"
+    tidied = iso
+    for pattern, replacement in _TO_ISO:
+        tidied = f"regexp_replace({tidied}, '{pattern}', '{replacement}')"
+    moment = f"coalesce(try_cast({iso} AS TIMESTAMPTZ), try_cast({tidied} AS TIMESTAMPTZ))"
     return (
-        f"CASE WHEN {number} IS NULL THEN epoch_us(try_cast({iso} AS TIMESTAMPTZ)) // 1000 "
+        f"CASE WHEN {number} IS NULL THEN epoch_us({moment}) // 1000 "
         f"WHEN {number} >= 0 THEN try_cast(floor({number} * {unit} + 0.01) AS BIGINT) END"
     )
 
 
+_TO_ISO = (
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3T\4:\5:\6"),  # 20240302T120000Z
+    (r"(:\d\d),(\d)", r"\1.\2"),  # 12:00:00,123
+    # An offset after a space, as from Snowflake, or before a zone's name, as from Java and Go.
+    (r"(:\d\d(?:\.\d+)?) ?(Z|[+-]\d\d(?::?\d\d)?)(\[.+\]| \S+)?$", r"\1\2"),
+)
 EXPECTED_TIME = "ISO 8601, as in 2024-05-31 14:00:07.250, or seconds or milliseconds since 1970"
