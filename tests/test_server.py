@@ -246,6 +246,16 @@ def test_a_repeated_click_is_recorded_once(live, logs):
     assert [row["rank"] for row in clicks(logs)] == [1, 2]
 
 
+def test_a_click_sent_again_after_a_restart_counts_once(live, logs):
+    click = search_for_click(recording(live, logs), place=1)
+    for _ in range(3):
+        assert recording(live, logs).post("/click", json=click).status_code == 204
+    log = read_log([logs], None, ReadOptions())
+    lists = Lists.concatenate(log.parts)
+    assert len(lists) == 1
+    assert [log.catalog.item_id[item] for item in lists.item[lists.clicked]] == [click["item_id"]]
+
+
 def test_another_server_takes_clicks_on_lists_from_all_over_the_log(live, logs):
     client = recording(live, logs)
     shown = [search_for_click(client, "t", 9, limit=50, user_id="u" * 128) for _ in range(30)]
@@ -420,6 +430,15 @@ def test_a_collapse_of_the_catalog_waits_until_it_is_confirmed(run, tmp_path):
     live.confirm()
     look(live, 1)
     assert (len(live.engine.model.catalog), live.problem) == (3, None)
+
+
+def test_files_of_an_owner_with_no_name_are_followed(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    catalog = songs(tmp_path / "catalog.csv", 2)
+    live = LiveEngine(str(run), str(catalog), Monitor())
+    songs(catalog, 3)
+    look(live)
+    assert len(live.engine.model.catalog) == 3
 
 
 def test_a_running_server_changes_catalog_without_dropping_a_request(run, tmp_path):
