@@ -6,6 +6,8 @@ from helpers import nis, small_catalog, write_csv
 
 from nis_jax import NisError
 from nis_jax.catalog import built_in_catalog
+from nis_jax.evaluation import analysis
+from nis_jax.evaluation.deletions import characters_deleted
 from nis_jax.simulation.sessions import simulate
 
 HEADER = ["session_id", "prefix", "rank", "item_id", "click", "intent", "action"]
@@ -105,3 +107,59 @@ def test_simulated_logs_stay_the_same(tmp_path):
     assert digest(1, "b.parquet") != digest(0, "a.parquet")
     with pytest.raises(NisError, match="Pass --overwrite"):
         nis("simulate", "--out", tmp_path / "a.parquet")
+
+
+def typed_log(path, *sessions):
+    """A session is its prefixes and its action. One that has "qq" finds nothing."""
+    rows = [
+        [session, f"r{key}", prefix, "" if "qq" in prefix else "item", int(hit), action * hit]
+        for session, (typed, action) in enumerate(sessions)
+        for key, prefix in enumerate(typed)
+        for hit in [key == len(typed) - 1]
+    ]
+    header = ["session_id", "request_id", "prefix", "item_id", "click", "action"]
+    return write_csv(path / "logs.csv", [header, *rows])
+
+
+def test_keystrokes_that_found_nothing_count(tmp_path):
+    typed = ["a", "aqq", "aqqq", "aqq", "a", "ab", "abc"]
+    effort = analyze(typed_log(tmp_path, (typed, "")))["effort"]
+    assert effort["keystrokes to a click"]["all"] == 7
+    assert effort["characters deleted"]["all"] == 3
+
+
+@pytest.mark.parametrize(
+    ("typed", "deleted"),
+    [
+        (["he beatles", "the beatles"], 0),
+        (["thhe beatles", "the beatles"], 1),
+        (["beatles", "beach boy"], 4),
+        (["ㅂ", "바", "방", "방ㅌ", "방타", "방탄", "방탄ㅅ"], 0),
+        (["ㄱ", "고", "과", "관", "과나", "과날", "과낡", "과날기"], 0),
+        (["방탄", "방타", "방ㅌ", "방"], 3),
+        (["방탄소", "방탄"], 1),
+        (["k", "か", "かn", "かな", "仮名", "仮"], 1),
+        (["beyonce", "beyoncé", "Beyoncé"], 0),
+    ],
+)
+def test_only_what_was_removed_counts_as_deleted(typed, deleted):
+    assert sum(map(characters_deleted, typed, typed[1:])) == deleted
+
+
+def test_typing_at_the_start_is_no_deletion(tmp_path):
+    effort = analyze(typed_log(tmp_path, (["he beatles", "the beatles"], "")))["effort"]
+    assert effort["characters deleted"]["all"] == 0
+
+
+def test_every_action_is_counted(tmp_path, monkeypatch):
+    log = typed_log(tmp_path, *((["a"], f"act {n}") for n in range(15)))
+    assert len(analyze(log)["actions"]) == 15
+    monkeypatch.setattr(analysis, "MOST_OTHER_ACTIONS", 12)
+    assert analyze(log)["actions"]["any of 3 rarer actions"]["all"] == pytest.approx(3 / 15)
+
+
+def test_one_giant_session_does_not_move_the_figures(tmp_path):
+    ordinary = [(["a", "ab"], "")] * 40
+    result = analyze(typed_log(tmp_path, *ordinary, (["a", "ab"] * 1250, "")))
+    assert result["effort"]["keystrokes to a click"]["all"] == 2
+    assert any("2,500 lists" in note for note in result["notes"])

@@ -1,14 +1,11 @@
-import json
 import random
 
-import numpy as np
 import pytest
 from helpers import write_csv
 
-from nis_jax import NisError
 from nis_jax.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
 from nis_jax.dataset.prepare import labelled_lists
-from nis_jax.logs import grouping
+from nis_jax.logs import ordering
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.reader import read_log
 
@@ -123,7 +120,8 @@ def test_what_is_set_aside_is_counted(build):
     shown, _, report = build(("d", "abbBzy"), ("", "ab"))
     assert shown == [("d", "aB")]
     for line in (
-        "2  duplicate rows",
+        "1  duplicate rows",
+        "1  clicks on rows of their own",
         "2  rows of 2 items missing from the catalog",
         "2  rows with an empty prefix",
         '1  catalog items of unknown type ("audiobook")',
@@ -158,7 +156,7 @@ def test_the_papers_six_columns(tmp_path):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_sessions_in_any_row_order_equal_a_plain_loop(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(grouping, "ROWS_AT_ONCE", 300)
+    monkeypatch.setattr(ordering, "ROWS_AT_ONCE", 300)
     rng, rows, expected = random.Random(seed), [], []
     for session in range(40):
         time = 0
@@ -195,55 +193,3 @@ def test_random_sessions_in_any_row_order_equal_a_plain_loop(seed, tmp_path, mon
     ]
     log = read_log([write_csv(tmp_path / "logs.csv", [header, *rows])], None, ReadOptions())
     assert sorted(described(labelled_lists(log, True)[0], log.catalog)) == sorted(expected)
-
-
-@pytest.mark.parametrize(
-    "envelope", [lambda record: record, lambda record: {"_id": "x", "_source": record}]
-)
-def test_ubi_queries_join_their_events(envelope, tmp_path):
-    def query(query_id, client, typed, time, hits):
-        return {
-            "query_id": query_id,
-            "client_id": client,
-            "user_query": typed,
-            "timestamp": f"2024-05-01T{time}Z",
-            "query_response_hit_ids": list(hits),
-        }
-
-    def event(action, query_id, item):
-        return {
-            "action_name": action,
-            "query_id": query_id,
-            "client_id": "u",
-            "event_attributes": {"object": {"object_id": item}},
-        }
-
-    files = {
-        "queries.jsonl": [
-            query("q2", "u", "da", "10:00:01", "ab"),
-            query("q1", "u", "d", "10:00:00", "bc"),
-            query("q3", "u", "dai", "12:00:00", "ab"),
-            query("q4", "v", "d", "10:00:00", "ab"),
-        ],
-        "events.jsonl": [
-            event("click", "q2", "b"),
-            event("impression", "q2", "a"),
-            event("click", "q3", "a"),
-            event("click", "gone", "a"),
-        ],
-    }
-    for name, records in files.items():
-        (tmp_path / name).write_text("\n".join(json.dumps(envelope(record)) for record in records))
-    catalog = write_csv(tmp_path / "catalog.csv", CATALOG)
-    log = read_log([tmp_path / "*.jsonl"], catalog, ReadOptions())
-    lists, _ = labelled_lists(log, True)
-    assert sorted(described(lists, log.catalog)) == [("d", "Bc"), ("da", "aB"), ("dai", "Ab")]
-    assert (len(np.unique(lists.session)), len(np.unique(lists.user))) == (2, 1)
-    for line in (
-        "1  sessions without a click",
-        "1  UBI clicks whose query is missing",
-        "1  UBI events that are not a click on an item (impression)",
-    ):
-        assert line in "\n".join(log.tally.lines())
-    with pytest.raises(NisError, match="Pass the events too"):
-        read_log([tmp_path / "queries.jsonl"], catalog, ReadOptions())

@@ -1,16 +1,16 @@
 """`nis analyze`: how podcast searches differ from music searches."""
 
-import itertools
 import re
 from collections import Counter, defaultdict
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from nis_jax.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
+from nis_jax.dataset.dominance import fair_share
 from nis_jax.errors import NisError
+from nis_jax.evaluation.deletions import characters_deleted
 from nis_jax.features.lists import Lists, changes
 from nis_jax.logs.reader import Log
 from nis_jax.logs.searches import search_index
@@ -26,20 +26,25 @@ GOALS = {
     "share link": "Share",
 }
 _SPELLINGS = {"play": "stream", "share": "share link"}
-MOST_OTHER_ACTIONS = 10
+MOST_OTHER_ACTIONS = 100
+"""The rarer ones share a row."""
 DEEPEST_RANK = 10
 INTENTS = {"music": MUSIC, "podcast": PODCAST}
 
 
 def analyze(log: Log) -> dict[str, Any]:
     """What `--json` prints. The unit is a search with a click."""
-    lists = Lists.concatenate(log.parts)
+    lists = _keystrokes(log)
     if not len(lists):
         raise NisError(
             "\n".join(
                 ["No search has a click, so there is nothing to compare.", *log.tally.lines()]
             )
         )
+    fair, set_aside = fair_share(lists)
+    log.tally.set_aside.update(set_aside)
+    lists = lists.take(np.flatnonzero(fair))
+    lists = _with_a_click(lists)
     search = search_index(lists)
     first = np.flatnonzero(changes(search))
     clicks = np.flatnonzero(lists.count(lists.clicked))
@@ -61,12 +66,9 @@ def analyze(log: Log) -> dict[str, Any]:
             result["difference"] = result["podcast"] / result["music"] - 1
         return result
 
-    deleted = np.array(
-        [0] + [len(a) - len(commonprefix([a, b])) for a, b in itertools.pairwise(lists.prefix)]
-    )
-    deleted = np.bincount(
-        search, deleted * (~changes(search) & (np.arange(len(lists)) <= last_click[search]))
-    )
+    edits = np.flatnonzero(~changes(search) & (np.arange(len(lists)) <= last_click[search]))
+    lost = list(map(characters_deleted, lists.prefix[edits - 1], lists.prefix[edits]))
+    deleted = np.bincount(search[edits], lost, minlength=len(first))
     queries = lists.prefix[last_click]
     effort = {
         "characters deleted": deleted,
@@ -93,17 +95,34 @@ def analyze(log: Log) -> dict[str, Any]:
         )
     if not actions:
         notes.append("The log has no actions. Add an action column to get that table.")
+    notes += [f"Set aside: {count:,} {what}." for what, count in set_aside.items()]
     ranks = _clicks_by_rank(log, lists)
     if not ranks:
         notes.append("The log has no rank column, so clicks by rank are unknown.")
     return {
         "searches": searches,
-        "mean_prefix_length": float(np.mean(list(map(len, lists.prefix)))),
+        "mean_prefix_length": float(np.mean([len(prefix) for prefix in lists.prefix if prefix])),
         "actions": actions,
         "effort": {name: contrast(values) for name, values in effort.items()},
         "clicks_by_rank": ranks,
         "notes": notes,
     }
+
+
+def _keystrokes(log: Log) -> Lists:
+    """Every list of the searches with a click, in order, whether or not it found anything."""
+    lists = Lists.concatenate([*log.parts, log.empty_lists])
+    order = np.lexsort((lists.turn, lists.search, lists.session))
+    # The empty box that opens a search is no keystroke.
+    opening = changes(lists.session[order], lists.search[order]) & (lists.prefix[order] == "")
+    return lists.take(order[~opening])
+
+
+def _with_a_click(lists: Lists) -> Lists:
+    """A search that was cut to a fair share may have lost its click."""
+    search = search_index(lists)
+    clicks = np.bincount(search, lists.count(lists.clicked))
+    return lists if clicks.all() else lists.take(np.flatnonzero(clicks[search]))
 
 
 def _counts(intent: Int[np.ndarray, " n"]) -> dict[str, int]:
@@ -122,7 +141,11 @@ def _actions(log: Log, lists: Lists, search: Int[np.ndarray, " lists"]) -> dict[
         {name: len(found) for name, found in sorted(searches.items()) if name not in GOALS}
     )
     names = [name for name in GOALS if name in searches]
-    names += [name for name, _ in others.most_common(MOST_OTHER_ACTIONS)]
+    by_count = [name for name, _ in others.most_common()]
+    names += by_count[:MOST_OTHER_ACTIONS]
+    if rare := by_count[MOST_OTHER_ACTIONS:]:
+        names.append(f"any of {len(rare):,} rarer actions")
+        searches[names[-1]] = [index for name in rare for index in searches[name]]
     return {name: np.bincount(searches[name], minlength=search[-1] + 1) > 0 for name in names}
 
 

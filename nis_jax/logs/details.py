@@ -19,6 +19,12 @@ class Facts:
     value: Shaped[np.ndarray, " facts"]
 
     @classmethod
+    def about(
+        cls, lists: Lists, index: Int[np.ndarray, " facts"], value: Shaped[np.ndarray, " facts"]
+    ) -> Self:
+        return cls(lists.session[index], lists.turn[index], value)
+
+    @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         names = ("session", "turn", "value")
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))

@@ -1,23 +1,20 @@
-"""Groups rows into lists, in the order that they were typed."""
+"""Groups ordered rows into lists."""
 
-import shutil
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from nis_jax.errors import NisError
 from nis_jax.features.inputs import MAX_CANDIDATES, NO_ITEM
 from nis_jax.features.lists import Lists, changes, latest
-from nis_jax.logs.database import Database, literal
+from nis_jax.logs.click_rows import with_later_clicks_moved, with_partial_clicks_moved
 from nis_jax.logs.details import Facts
+from nis_jax.logs.file_order import check_file_order
+from nis_jax.logs.ordering import NO_TEXT, Rows
 from nis_jax.logs.searches import number_searches
 from nis_jax.logs.tally import Tally
-
-ROWS_AT_ONCE = 4_000_000
 
 
 class Part(NamedTuple):
@@ -26,129 +23,104 @@ class Part(NamedTuple):
     tags: Facts
 
 
-def grouped_lists(database: Database, present: set[str], tally: Tally) -> Iterator[Part]:
-    """Yields whole sessions, a part of the log at a time, with each click where it fell."""
-    parts = 1 + database.value("SELECT count() FROM rows") // ROWS_AT_ONCE
-    # Picking each part out of the table would read all of it for each.
-    folder = database.folder / "parts"
-    database.run(
-        f"COPY (SELECT *, session % {parts} AS part FROM rows) TO {literal(folder)} "
-        "(FORMAT parquet, PARTITION_BY part, ROW_GROUP_SIZE 32768)"
+def group(rows: Rows, file_names: list[str], tally: Tally) -> Part | None:
+    """The lists of whole sessions, with each click where it fell. Some have no candidates."""
+    rows, first = _find_lists(rows, tally)
+    if not len(rows):
+        return None
+    if not rows.layout & {"timestamp", "request_id"}:
+        check_file_order(rows, first, file_names)
+    rows = _in_rank_order(rows, first)
+
+    lists = _as_lists(rows, first)
+    clicked_ranks, tags = _clicked_ranks(rows, lists), _tags(rows, lists)
+    tally.read["sessions"] += int(changes(lists.session).sum())
+
+    is_candidate = _is_candidate(rows, tally)
+    had_click = lists.count(lists.clicked) > 0
+    lists = _without_duplicates(
+        lists.keep_pairs(is_candidate), rows["own_row"][is_candidate], tally
     )
-    for part in sorted(folder.iterdir()):
-        files = ", ".join(map(literal, part.iterdir()))
-        rows = f"read_parquet([{files}], hive_partitioning = false)"
-        yield _group(database.arrow(_ordered_rows(present, rows)), present, tally)
-        shutil.rmtree(part)
+    _check_lengths(lists)
+    search_ids = rows["search"][first] if "search_id" in rows.layout else None
+    return Part(number_searches(lists, had_click, search_ids), clicked_ranks, tags)
 
 
-def _ordered_rows(present: set[str], rows: str) -> str:
-    """Row order decides only what the columns leave open.
-
-    Keystrokes that tie are sorted by their text, which puts a prefix before its continuations.
-    """
-    requests, join, order = "", "", "file, record"
-    if "request_id" in present:
-        # IDs that differ only in a final number count the keystrokes. Others say nothing of order.
-        requests = r""", requests AS (
-            SELECT session, request, min(time) AS sent, row_number() OVER () AS serial,
-                CASE WHEN count(DISTINCT regexp_replace(request, '\d+$', ''))
-                    OVER (PARTITION BY session) = 1
-                THEN try_cast(regexp_extract(request, '\d+$') AS HUGEINT) END AS counter
-            FROM part GROUP BY session, request
-        )"""
-        join = "LEFT JOIN requests USING (session, request)"
-        order = f"coalesce(sent, time), counter, prefix, request, rank, {order}"
-    elif "timestamp" in present:
-        order = f"time, prefix, rank, {order}"
-    return f"""
-        WITH part AS (FROM {rows}){requests}
-        SELECT session, prefix, coalesce(index, {NO_ITEM}) AS item, click, intent, user, tag,
-            coalesce(rank, 0) AS rank, coalesce(time, 0) AS time, coalesce(search, 0) AS search,
-            {"coalesce(serial, 0)" if requests else "0"} AS request, item IS NULL AS no_results
-        FROM part LEFT JOIN item_index USING (item, by_title) {join}
-        ORDER BY session, {order}
-    """
+def _find_lists(rows: Rows, tally: Tally) -> tuple[Rows, Int[np.ndarray, " lists"]]:
+    """The rows with each click in its list, and the first row of each list."""
+    rows = with_partial_clicks_moved(rows, tally)
+    starts = _list_starts(rows)
+    if "request_id" not in rows.layout:
+        moved = with_later_clicks_moved(rows, starts)
+        if moved is not rows:
+            rows, starts = moved, _list_starts(moved)
+    return rows, np.flatnonzero(starts)
 
 
-def _group(table: pa.Table, present: set[str], tally: Tally) -> Part:
-    texts, tags = (table[name].combine_chunks().dictionary_encode() for name in ("prefix", "tag"))
-    rows = {name: table[name].to_numpy() for name in set(table.column_names) - {"prefix", "tag"}}
-    rows["prefix"] = texts.indices.to_numpy()
-    first = np.flatnonzero(_list_starts(rows, present))
-    length = np.diff(first, append=len(table)).astype(np.int32)
-    prefix = texts.dictionary.to_numpy(zero_copy_only=False)[rows["prefix"][first]]
-    owner = np.repeat(np.arange(len(first)), length)
-    shown: np.ndarray | slice = slice(None)
-    if "rank" in present and (np.diff(owner << 32 | rows["rank"]) <= 0).any():
-        by_item = np.argsort(owner << 32 | rows["item"] - NO_ITEM, kind="stable")
-        shown = by_item[np.argsort((owner << 32 | rows["rank"])[by_item], kind="stable")]
+def _list_starts(rows: Rows) -> Bool[np.ndarray, " rows"]:
+    starts = changes(rows["session"], rows["prefix"], rows["request"], rows["search"])
+    if "request_id" in rows.layout:
+        return starts
+    # The same prefix twice running, as after a typo that found nothing: the second list begins
+    # where the first one's opening rank, or item, comes round again.
+    key = rows["rank" if "rank" in rows.layout else "item"]
+    is_opening = (key == key[latest(starts)]) & (key != NO_ITEM)
+    is_later = changes(rows["time"] if "timestamp" in rows.layout else key)
+    return starts | (is_opening & is_later)
+
+
+def _in_rank_order(rows: Rows, first: Int[np.ndarray, " lists"]) -> Rows:
+    """Sorts the rows of each list by rank, and those of one rank by item."""
+    if "rank" not in rows.layout:
+        return rows
+    owner = np.repeat(np.arange(len(first)), np.diff(first, append=len(rows)))
+    place = (owner << 32) + rows["rank"]
+    if ((np.diff(place) > 0) | rows["own_row"][1:]).all():
+        return rows
+    by_item = np.argsort((owner << 32) + rows["item"], kind="stable")
+    return rows.take(by_item[np.argsort(place[by_item], kind="stable")])
+
+
+def _as_lists(rows: Rows, first: Int[np.ndarray, " lists"]) -> Lists:
+    """Every row becomes a pair. A list's values are read from its first row, or from all."""
     session = rows["session"][first]
-    if not present & {"timestamp", "request_id"}:
-        _check_in_order(session, rows["prefix"][first], rows["click"])
-
-    lists = Lists(
-        prefix=prefix,
+    return Lists(
+        prefix=rows.text("prefix", first),
         session=session,
         user=np.maximum.reduceat(rows["user"], first),
-        time=np.minimum.reduceat(rows["time"], first),
+        time=np.minimum.reduceat(rows["time"], first).clip(min=0),
         turn=(np.arange(len(first)) - latest(changes(session))).astype(np.int32),
         search=np.zeros(len(first), np.int32),
         intent=np.maximum.reduceat(rows["intent"], first),
         missed=np.zeros(len(first), np.int32),
-        length=length,
-        item=rows["item"][shown],
-        clicked=rows["click"][shown],
-        label=rows["click"][shown],
-        counts=np.empty((len(table), 0), np.float16),
+        length=np.diff(first, append=len(rows)).astype(np.int32),
+        item=rows["item"],
+        clicked=rows["click"],
+        label=rows["click"],
+        counts=np.empty((len(rows), 0), np.float16),
     )
-    tag = tags.indices.fill_null(-1).to_numpy()
-    tagged, clicks = np.flatnonzero((tag >= 0) & changes(owner, tag)), np.flatnonzero(rows["click"])
-    names = tags.dictionary.to_numpy(zero_copy_only=False)
-    facts = (
-        Facts(session[owner[clicks]], lists.turn[owner[clicks]], rows["rank"][clicks]),
-        Facts(session[owner[tagged]], lists.turn[owner[tagged]], names[tag[tagged]]),
-    )
-    lists = number_searches(lists, rows["search"][first] if "search_id" in present else None)
 
-    typed = np.array([bool(text.strip()) for text in lists.prefix])[lists.owner]
-    tally.read["sessions"] += int(changes(session).sum())
+
+def _clicked_ranks(rows: Rows, lists: Lists) -> Facts:
+    clicks = np.flatnonzero(rows["click"])
+    return Facts.about(lists, lists.owner[clicks], rows["rank"][clicks])
+
+
+def _tags(rows: Rows, lists: Lists) -> Facts:
+    """A tag that is on a run of a list's rows is kept once."""
+    tagged = np.flatnonzero((rows["tag"] != NO_TEXT) & changes(lists.owner, rows["tag"]))
+    return Facts.about(lists, lists.owner[tagged], rows.text("tag", tagged))
+
+
+def _is_candidate(rows: Rows, tally: Tally) -> Bool[np.ndarray, " rows"]:
+    """Whether something was typed, and the row names an item that we know."""
+    typed = np.array([bool(text.strip()) for text in rows.texts["prefix"]])[rows["prefix"]]
     tally.set_aside["rows with an empty prefix"] += int((~typed).sum())
-    no_results = rows["no_results"] & (rows["prefix"] != texts.dictionary.index("").as_py())
-    tally.set_aside["rows that name no item"] += int(no_results.sum())
-    lists = _without_duplicates(lists.keep_pairs(typed & (lists.item != NO_ITEM)), tally)
-    if lists.length.max() > MAX_CANDIDATES:
-        raise NisError(
-            f'A list for the prefix "{lists.prefix[lists.length.argmax()][:60]}" has '
-            f"{lists.length.max():,} candidates; the limit is {MAX_CANDIDATES:,}. Keep the top "
-            "ranks only, or add a request_id column if these are several lists."
-        )
-    return Part(lists, *facts)
+    tally.set_aside["rows that name no item"] += int((typed & rows["no_results"]).sum())
+    return typed & (rows["item"] != NO_ITEM)
 
 
-def _list_starts(rows: dict[str, np.ndarray], present: set[str]) -> Bool[np.ndarray, " rows"]:
-    starts = changes(rows["session"], rows["prefix"], rows["request"], rows["search"])
-    if "request_id" in present:
-        return starts
-    # The same prefix twice running, as after a typo that found nothing: the second list begins
-    # where the first one's opening rank, or item, comes round again.
-    key = rows["rank" if "rank" in present else "item"]
-    is_opening = (key == key[latest(starts)]) & (key != NO_ITEM)
-    return starts | (is_opening & changes(rows["time"] if "timestamp" in present else key))
-
-
-def _check_in_order(session: np.ndarray, prefix: np.ndarray, click: np.ndarray) -> None:
-    """Shuffled rows make fragments: many short lists for each prefix of a session."""
-    order = np.lexsort((prefix, session))
-    distinct = changes(session[order], prefix[order]).sum()
-    if len(session) > 2 * distinct and len(click) < 2 * len(session) and not click.all():
-        raise NisError(
-            "The rows of each list are not together, and there is no timestamp or request_id to "
-            "group them by. Add one of those columns, or export the rows in the order shown."
-        )
-
-
-def _without_duplicates(lists: Lists, tally: Tally) -> Lists:
+def _without_duplicates(lists: Lists, own_row: Bool[np.ndarray, " pairs"], tally: Tally) -> Lists:
     """Keeps an item's first row in a list, clicked if any of its rows is."""
     key = lists.owner << 32 | lists.item
     order = np.argsort(key, kind="stable")
@@ -156,5 +128,16 @@ def _without_duplicates(lists: Lists, tally: Tally) -> Lists:
     keep, clicked = np.zeros((2, len(key)), bool)
     keep[order[first]] = True
     clicked[order[first]] = np.logical_or.reduceat(lists.clicked[order], first)
-    tally.set_aside["duplicate rows (the same item again in one list)"] += len(key) - len(first)
+    duplicates = int((~keep & ~own_row).sum())
+    tally.set_aside["duplicate rows (the same item again in one list)"] += duplicates
+    tally.noted["clicks on rows of their own, joined to their lists"] += int(own_row.sum())
     return replace(lists, clicked=clicked, label=clicked).keep_pairs(keep)
+
+
+def _check_lengths(lists: Lists) -> None:
+    if lists.length.max() > MAX_CANDIDATES:
+        raise NisError(
+            f'A list for the prefix "{lists.prefix[lists.length.argmax()][:60]}" has '
+            f"{lists.length.max():,} candidates; the limit is {MAX_CANDIDATES:,}. Keep the top "
+            "ranks only, or add a request_id column if these are several lists."
+        )

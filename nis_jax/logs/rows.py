@@ -1,5 +1,6 @@
 """Loads log files into one checked table, `rows`: a row for each candidate shown."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,16 +8,16 @@ from etils import epath
 
 from nis_jax.catalog import INTENT_OF_TYPE, UNKNOWN_INTENT
 from nis_jax.errors import NisError
-from nis_jax.logs import ubi
 from nis_jax.logs.columns import LOG
 from nis_jax.logs.database import Database
+from nis_jax.logs.exports import FORMATS
 from nis_jax.logs.files import open_table
+from nis_jax.logs.layouts import Origin
 from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.server_rows import settle_server_rows
+from nis_jax.logs.shared_sessions import divide_shared_sessions
 from nis_jax.logs.table import EXPECTED_TIME, Check, Table, is_null, milliseconds, not_too_long
 from nis_jax.logs.tally import Tally
-
-ORDERING = ("rank", "timestamp", "request_id", "search_id")
-"""Columns that change how lists are built, so every row must have them or none."""
 
 _CLICK = """CASE
     WHEN click = '0' THEN false WHEN click = '1' THEN true
@@ -36,16 +37,17 @@ _VALUES = f"""
 """
 # A row that names no item stands for a keystroke with no results.
 _SHOWN = "coalesce(item_id, title) IS NOT NULL"
+# An outer join with a table of clicks leaves the other rows' click empty.
+_BAD_CLICK = f"_click IS NULL AND {_SHOWN} AND NOT {is_null('click')}"
 _CHECKS = [
     *not_too_long("session_id", "prefix", "item_id", "title", "request_id"),
     Check("session_id", "session_id IS NULL", "an ID on every row"),
-    Check("click", f"_click IS NULL AND {_SHOWN}", "0 or 1, true or false, yes or no"),
+    Check("click", _BAD_CLICK, "0 or 1, true or false, yes or no"),
     Check("rank", f"_rank IS NULL AND NOT {is_null('rank')}", "a whole number from 0 up"),
     Check("intent", f"_intent IS NULL AND NOT {is_null('intent')}", "music, podcast or nothing"),
     Check("timestamp", f"_time IS NULL AND NOT {is_null('timestamp')}", EXPECTED_TIME),
 ]
 _TAG = "(tag)"
-_STORED_AS = {"rank": "rank", "timestamp": "time", "request_id": "request", "search_id": "search"}
 
 
 def load_rows(
@@ -54,8 +56,8 @@ def load_rows(
     options: ReadOptions,
     tag: str | None,
     tally: Tally,
-) -> set[str]:
-    """Returns the `ORDERING` columns that the logs have.
+) -> list[Origin]:
+    """Returns what each number in the column `file` stands for.
 
     `tag` is one more column to keep; without it, that is `action`, if the logs have one.
     """
@@ -66,13 +68,21 @@ def load_rows(
             tag TEXT, file INT, record BIGINT
         )
     """)
-    export = ubi.Export(database, tally)
+    exports = [kind(database, tally) for kind in FORMATS]
+    origins = [
+        Origin(str(file), functools.partial(_place, database, file, options)) for file in files
+    ]
+    server_files = []
     for number, file in enumerate(files):
         with open_table(database, file, LOG, options) as table:
-            if not export.add(table):
+            if "nis_jax_log" in table.header:
+                server_files.append(number)
+            if not any(export.add(table) for export in exports):
                 _insert(database, table, number, options, tag)
-    if joined := export.joined():
-        _insert(database, joined, len(files), ReadOptions(), tag)
+    for export in exports:
+        if joined := export.joined():
+            _insert(database, joined, len(origins), ReadOptions(), tag)
+            origins.append(Origin(joined.name, joined.place))
 
     tally.read["log files"] = len(files)
     tally.read["log rows"] = database.value("SELECT count() FROM rows")
@@ -83,7 +93,11 @@ def load_rows(
             f"{files[0]}: the timestamps look like a spreadsheet's day numbers; "
             f"expected {EXPECTED_TIME}."
         )
-    return {name for name in ORDERING if _has_column(database, name, files, options)}
+    if server_files:
+        settle_server_rows(database, server_files, tally)
+    _rank_alike(database, [*server_files, *range(len(files), len(origins))])
+    divide_shared_sessions(database, tally)
+    return origins
 
 
 def _insert(
@@ -97,23 +111,12 @@ def _insert(
     table.insert(database, "rows", values, f"(SELECT {_PARSED} FROM {rows})", _CHECKS)
 
 
-def _has_column(
-    database: Database, name: str, files: Sequence[epath.Path], options: ReadOptions
-) -> bool:
-    column = _STORED_AS[name]
-    if not database.value(f"SELECT count({column}) FROM rows"):
-        return False
-    gaps = database.run(
-        f"SELECT file, record FROM rows WHERE {column} IS NULL AND item IS NOT NULL "
-        "ORDER BY ALL LIMIT 1"
-    ).fetchall()
-    for number, record in gaps:
-        place = "The UBI export"
-        if number < len(files):
-            with open_table(database, files[number], LOG, options) as table:
-                place = f"{table.name}, {table.place(record)}"
-        raise NisError(
-            f"{place}: {name} is missing, and other rows have one. "
-            "Fill it in everywhere, or leave the column out."
-        )
-    return True
+def _place(database: Database, file: epath.Path, options: ReadOptions, record: int) -> str:
+    with open_table(database, file, LOG, options) as table:
+        return table.place(record)
+
+
+def _rank_alike(database: Database, from_one: list[int]) -> None:
+    """The server and the exports rank from 1. Beside files that rank from 0, they do too."""
+    if from_one and database.value("SELECT min(rank) FROM rows") == 0:
+        database.run("UPDATE rows SET rank = rank - 1 WHERE file IN ? AND rank > 0", from_one)

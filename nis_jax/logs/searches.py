@@ -5,7 +5,7 @@ from dataclasses import replace
 from os.path import commonprefix
 
 import numpy as np
-from jaxtyping import Int, UInt64
+from jaxtyping import Bool, Int, UInt64
 
 from nis_jax import text
 from nis_jax.catalog import UNKNOWN_INTENT, Catalog
@@ -26,13 +26,17 @@ def continues(before: str, after: str) -> bool:
     return kept > 0 and (len(before) - kept <= 2 or 2 * kept >= len(before))
 
 
-def number_searches(lists: Lists, search_ids: UInt64[np.ndarray, " lists"] | None) -> Lists:
+def number_searches(
+    lists: Lists,
+    had_click: Bool[np.ndarray, " lists"],
+    search_ids: UInt64[np.ndarray, " lists"] | None,
+) -> Lists:
     """Numbers each session's searches, and puts the lists of each search together."""
     if search_ids is None:
         starts = changes(lists.session)
         typed = itertools.pairwise(map(text.fold, lists.prefix))
         starts[1:] |= ~np.fromiter(itertools.starmap(continues, typed), bool, len(lists) - 1)
-        starts[1:] |= (lists.count(lists.clicked)[:-1] > 0) | (np.diff(lists.time) > IDLE_MS)
+        starts[1:] |= had_click[:-1] | (np.diff(lists.time) > IDLE_MS)
     else:
         # Searches can interleave, as in two tabs.
         order = np.lexsort((search_ids, lists.session))
@@ -47,15 +51,19 @@ def search_index(lists: Lists) -> Int[np.ndarray, " lists"]:
     return np.cumsum(changes(lists.session, lists.search)) - 1
 
 
-def clicked_searches(lists: Lists, tally: Tally) -> Lists:
-    """Without a click there is neither a label nor an intent to learn from."""
+def clicked_searches(lists: Lists, tally: Tally) -> tuple[Lists, Lists]:
+    """The lists of the searches that have a click: those with candidates, and those without.
+
+    Without a click there is neither a label nor an intent to learn from.
+    """
     search, session = search_index(lists), np.cumsum(changes(lists.session)) - 1
     clicks, shown = lists.count(lists.clicked), lists.length > 0
     search_clicked, session_clicked = np.bincount(search, clicks), np.bincount(session, clicks)
     abandoned = shown & (search_clicked[search] == 0) & (session_clicked[session] > 0)
     tally.set_aside["sessions without a click"] += int((session_clicked == 0).sum())
     tally.set_aside["searches without a click, in other sessions"] += len(set(search[abandoned]))
-    return lists.take(np.flatnonzero(shown & (search_clicked[search] > 0)))
+    kept = search_clicked[search] > 0
+    return lists.take(np.flatnonzero(kept & shown)), lists.take(np.flatnonzero(kept & ~shown))
 
 
 def with_intent(lists: Lists, catalog: Catalog) -> Lists:
