@@ -9,6 +9,7 @@ from helpers import write_csv
 from nis_jax import NisError
 from nis_jax.features.lists import Lists
 from nis_jax.logs.database import open_database
+from nis_jax.logs.events import UNIDENTIFIED
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.reader import read_log
 
@@ -135,11 +136,12 @@ def test_a_click_that_is_logged_after_the_next_keystroke_joins_its_own_list(read
     assert (list(lists.prefix), list(lists.clicked)) == (["d"], [False, True])
 
 
-def test_a_list_of_one_result_that_is_shown_again_and_clicked_stays_a_list(read):
-    steps = [("da", "p", 0), ("d", "q", 0), ("d", "p", 0), ("da", "p", 1)]
-    names = ["prefix", "title", "click"]
-    [lists] = read([{"session_id": "s", **dict(zip(names, s, strict=True))} for s in steps]).parts
-    assert list(lists.prefix) == ["da", "d", "da"]
+@pytest.mark.parametrize(("layout", "lists"), [(list, 2), (with_own_rows, 1)])
+def test_the_other_clicks_tell_whether_a_single_result_was_shown_again(read, layout, lists):
+    rows = only(layout(searches()), "timestamp")
+    shown = rows[0] | {"session_id": "one", "prefix": "zz"}
+    log = read([*rows, shown, shown | {"timestamp": START + 1, "click": 1}])
+    assert list(log.parts[0].prefix).count("zz") == lists
 
 
 @pytest.mark.parametrize("nothing", ["", "NULL", r"\N"])
@@ -178,8 +180,10 @@ def test_rows_without_a_user_in_a_shared_session_go_with_whoever_was_there(read)
     assert by_session(log) == [["d", "da", "dax", "da", "da"], ["j", "jo", "jox", "jo", "jo"]]
 
 
-def test_logging_in_midway_keeps_the_session_and_its_hash(read):
-    rows = [row | {"user_id": "me" * (row["search_id"] == "joe")} for row in searches([7])]
+@pytest.mark.parametrize("nobody", ["", UNIDENTIFIED])
+def test_logging_in_midway_keeps_the_session_and_its_hash(read, nobody):
+    users = {"dai": nobody, "joe": "me"}
+    rows = [row | {"user_id": users[row["search_id"]]} for row in searches([7])]
     with open_database() as database:
         assert set(read(rows).parts[0].session) == {database.value("SELECT md5_number_lower('7')")}
 

@@ -40,6 +40,7 @@ def with_later_clicks_moved(rows: Rows, starts: Bool[np.ndarray, " rows"]) -> Ro
     """A click that has every column is told from a list's own row by the rows around it."""
     clicks = np.flatnonzero(rows["click"] & ~rows["own_row"])
     shown = _rows_that_showed(rows, clicks)
+    all_clicks = len(clicks)
     clicks, shown = clicks[shown != NOT_SHOWN], shown[shown != NOT_SHOWN]
     if not len(clicks):
         return rows
@@ -48,14 +49,18 @@ def with_later_clicks_moved(rows: Rows, starts: Bool[np.ndarray, " rows"]) -> Ro
     own_list, shown_list = owner[clicks], owner[shown]
 
     follows_its_row = (own_list == shown_list) & (shown < clicks)
-    # A list of one result can be shown again after other keystrokes, and be clicked then.
-    shown_again = (unclicked[shown_list] == 1) & (shown_list != own_list - 1)
-    stands_alone = (unclicked[own_list] == 0) & ~shown_again
+    stands_alone = unclicked[own_list] == 0
     after = np.minimum(clicks + 1, len(rows) - 1)
     repeats_the_top = (rows["item"][after] == rows["item"][clicks]) & ~rows["click"][after]
     opens_next_list = starts[clicks] & ~starts[after] & repeats_the_top
-
     own_row = follows_its_row | stands_alone | opens_next_list
+
+    # A list of one result that is shown again and clicked looks just like a click's own row.
+    # The log's other clicks tell which it is.
+    unsure = stands_alone & (unclicked[shown_list] == 1)
+    is_the_rule = (own_row & ~unsure).sum() > all_clicks - own_row.sum()
+    if not is_the_rule:
+        own_row &= ~unsure
     return _moved(rows, clicks[own_row], shown[own_row]) if own_row.any() else rows
 
 

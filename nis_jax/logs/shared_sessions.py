@@ -1,9 +1,10 @@
 """Divides a session ID that several people used, as on a shared device, into one session each."""
 
-from nis_jax.logs.database import Database
+from nis_jax.logs.database import Database, literal
+from nis_jax.logs.events import UNIDENTIFIED
 from nis_jax.logs.tally import Tally
 
-_IS_KNOWN = "user <> 0"
+_IS_KNOWN = f"user NOT IN (0, md5_number_lower({literal(UNIDENTIFIED)}))"
 
 
 def own_session(session: str, user: str) -> str:

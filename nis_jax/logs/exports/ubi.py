@@ -8,8 +8,8 @@ from nis_jax.logs.exports.export import Export, has_columns, id_list
 from nis_jax.logs.table import EXPECTED_TIME, Check, Table, milliseconds, not_too_long
 
 _QUERY_COLUMNS = ("query_id", "client_id", "user_query", "timestamp")
-_HIT_NAMES = ("query_response_hit_ids", "query_response_object_ids")
-_HIT_NAMES += ("queryResponseHitIds", "queryResponseObjectIds")
+_HIT_NAMES = ["query_response_hit_ids", "query_response_object_ids"]
+_HIT_NAMES += ["queryResponseHitIds", "queryResponseObjectIds"]
 QUERIES = Schema(
     dict.fromkeys(_QUERY_COLUMNS, ())
     | {
