@@ -29,12 +29,13 @@ TITLES = [f"{a} {b}" for a in ("Amber", "Blue", "Cold", "Dark") for b in ("Sky",
 
 def write_log(path, sessions=range(100)):
     """Each session has one list of four items, a minute after the one before."""
-    rows = [["session_id", "timestamp", "prefix", "item_id", "title", "click"]]
+    rows = [["session_id", "timestamp", "prefix", "rank", "item_id", "title", "click"]]
     for session in sessions:
         shown = random.Random(session).sample(TITLES, 4)
         wanted = min(shown)
         time = 1_700_000_000 + 60 * session
-        rows += [[session, time, wanted[:2], item, item, int(item == wanted)] for item in shown]
+        for rank, item in enumerate(shown, 1):
+            rows.append([session, time, wanted[:2], rank, item, item, int(item == wanted)])
     path.parent.mkdir(parents=True, exist_ok=True)
     return write_csv(path, rows)
 

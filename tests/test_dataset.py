@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 from etils import epath
-from helpers import ROOT, make_lists, nis, whole, write_csv
+from helpers import make_lists, nis, whole, write_csv
+from quick import write_log
 
 from nis_jax import NisError, storage
 from nis_jax.catalog import Catalog, Item
@@ -48,9 +49,16 @@ def test_what_is_stored_is_what_was_prepared(world, dataset):
 
 
 @pytest.mark.parametrize("timed", [True, False])
-def test_no_session_is_in_two_splits(dataset, timed):
+def test_no_session_is_in_two_splits(dataset, timed, tmp_path):
     if not timed:
-        dataset = prepared(ROOT / "data/cpcd-logs.csv", ROOT / "data/cpcd-catalog.csv")
+        rows = [
+            [session, prefix, title, int(title == "ab")]
+            for session in range(100)
+            for prefix in ("a", "ab")
+            for title in ("ab", "ac")
+        ]
+        header = ["session_id", "prefix", "title", "click"]
+        dataset = prepared(write_csv(tmp_path / "logs.csv", [header, *rows]))
     parts = [whole(dataset.splits[split]) for split in SPLITS]
     sessions = [set(part.session) for part in parts]
     assert sum(map(len, sessions)) == len(set.union(*sessions))
@@ -152,17 +160,9 @@ def test_a_prefix_is_stored_only_if_five_people_typed_it():
 
 
 @pytest.mark.parametrize("copied", [0, 3, 8])
-def test_a_half_written_dataset_is_refused_and_then_redone(
-    copied, world, dataset, tmp_path, monkeypatch
-):
-    command = (
-        "prepare",
-        world / "logs.parquet",
-        "--catalog",
-        world / "catalog.csv",
-        "--out",
-        tmp_path / "d",
-    )
+def test_a_half_written_dataset_is_refused_and_then_redone(copied, tmp_path, monkeypatch):
+    logs = write_log(tmp_path / "logs.csv")
+    command = "prepare", logs, "--out", tmp_path / "d"
     left, copy = iter(range(copied)), storage.copy
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
@@ -172,7 +172,7 @@ def test_a_half_written_dataset_is_refused_and_then_redone(
     with pytest.raises(NisError, match="half-written"):
         open_dataset(epath.Path(tmp_path / "d"))
     nis(*command)
-    assert open_dataset(epath.Path(tmp_path / "d")).summary == dataset.summary
+    assert open_dataset(epath.Path(tmp_path / "d")).summary == prepared(logs).summary
 
 
 def test_a_missing_or_damaged_shard_is_named(world, tmp_path):

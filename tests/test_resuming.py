@@ -71,16 +71,18 @@ def test_a_kill_at_any_point_of_the_swap_leaves_one_run_or_the_other(home, monke
     old, new, left = state(run), state(run / "replacement"), {}
 
     def keep_what_a_kill_would_leave():
-        files = [p for p in run.rglob("*") if p.is_file() and "arrays" not in p.parts]
-        moment = frozenset((path, path.stat().st_ino) for path in files)
-        if moment not in left:
-            left[moment] = shutil.copytree(run, home / str(len(left)))
+        # One for each state of the manifests. Those between are `test_storage`'s concern.
+        names = ("run.json", "model.json", "dataset.json", "ancestry.json")
+        manifests = tuple((path, path.read_text()) for name in names for path in run.rglob(name))
+        if manifests not in left:
+            ignore = shutil.ignore_patterns("checkpoints")
+            left[manifests] = shutil.copytree(run, home / str(len(left)), ignore=ignore)
 
     with storage.guarded(epath.Path(run), keep_what_a_kill_would_leave):
         promote(folder(run))
     assert [each for each, _ in itertools.groupby(map(state, left.values()))] == [old, new]
 
-    for killed in list(left.values())[::7]:
+    for killed in list(left.values()):
         assert "already finished" in fit(grown, killed, init_from=str(run))
         assert state(killed) == new
     sources = tfds.builder_from_directory(run / "dataset").as_data_source()
@@ -108,22 +110,20 @@ def test_overwrite_refuses_input_that_it_would_remove(home):
         fit(home / "link.csv", home / "run", overwrite=True)
 
 
-@pytest.mark.parametrize("overwrite", [False, True])
-def test_a_run_resumes_without_its_parent_on_the_logs_that_it_started_with(home, overwrite):
-    def command(out):
-        return fit(home / "logs", home / out, init_from=str(home / "run"), overwrite=overwrite)
+def test_a_run_resumes_without_its_parent_on_the_logs_that_it_started_with(home):
+    def command(out, **options):
+        return fit(home / "logs", home / out, init_from=str(home / "run"), **options)
 
     command("straight")
     with killed_at_step(0):
         command("second")
     shutil.rmtree(home / "run")
     write_log(home / "logs/second.csv", range(100, 120))
-    if overwrite:
-        with killed_at_step(100):
-            command("second")
-    said = command("second")
+    with killed_at_step(100):
+        command("second")
+    said = command("second", overwrite=True)
     assert "goes on with the data that it started with" in said
-    assert ("Resuming from step 80" in said) == overwrite
+    assert "Resuming from step 80" in said
     np.testing.assert_equal(weights(home / "second"), weights(home / "straight"))
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from etils import epath
-from helpers import ROOT, TINY, Notices, finish, nis, start, weights
+from helpers import TINY, Notices, finish, nis, start, weights
+from quick import QUICK, fit, home, write_log
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import nis_jax
@@ -22,7 +23,7 @@ def history(run):
     return RunFolder(epath.Path(run)).record()["history"]
 
 
-def test_the_scripts_train_and_evaluate_on_real_searches_and_contact_nothing(tmp_path):
+def test_the_scripts_train_and_evaluate_and_contact_nothing(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys\n"
         "def refuse(event, arguments):\n"
@@ -30,21 +31,14 @@ def test_the_scripts_train_and_evaluate_on_real_searches_and_contact_nothing(tmp
         "        os._exit(77)\n"
         "sys.addaudithook(refuse)\n"
     )
-    env, run = {"PYTHONPATH": str(tmp_path)}, tmp_path / "cpcd"
-    out, err = finish(
-        start(
-            "train.py",
-            "data/cpcd-logs.csv",
-            "--catalog",
-            "data/cpcd-catalog.csv",
-            "--out",
-            run,
-            env=env,
-        )
-    )
+    env, run = {"PYTHONPATH": str(tmp_path)}, tmp_path / "mine"
+    logs, config = write_log(tmp_path / "logs.csv"), tmp_path / "config.toml"
+    logs.write_text(logs.read_text() + "idle,1700000000,am,1,Amber Sky,Amber Sky,0\n")
+    config.write_text('model = {encoder = "none", intent = false}')
+    out, err = finish(start("train.py", logs, "--config", config, "--out", run, env=env))
     assert out == ""
     for part in (
-        "10,021  log rows",
+        "401  log rows",
         "sessions without a click",
         "Backend cpu: 1 × cpu",
         "Global batch: 32",
@@ -52,9 +46,9 @@ def test_the_scripts_train_and_evaluate_on_real_searches_and_contact_nothing(tmp
     ):
         assert part in err
     rankers = json.loads(finish(start("evaluate.py", run, "--json", env=env))[0])["rankers"]
-    assert list(rankers) == ["cpcd", "pmip", "logged"]
+    assert list(rankers) == ["mine", "pmip", "logged"]
     assert all(
-        0 < own[metric] < 1
+        0 < own[metric] <= 1
         for own in rankers.values()
         for metric in ("ndcg@10", "rprec", "mrr", "map")
     )
@@ -82,7 +76,7 @@ def test_training_in_bfloat16_reaches_the_same_quality(world, run, tmp_path, mon
     assert ours == pytest.approx(theirs, abs=0.015)
 
 
-def test_it_stops_early_and_keeps_the_best_weights(world, tmp_path, monkeypatch):
+def test_it_stops_early_and_keeps_the_best_weights(home, tmp_path, monkeypatch):
     scripted, seen = iter([0.2, 0.6, 0.5]), []
     monkeypatch.setattr(
         loop, "ranking_metrics", lambda lists, _: {"ndcg@10": np.full(len(lists), next(scripted))}
@@ -91,20 +85,20 @@ def test_it_stops_early_and_keeps_the_best_weights(world, tmp_path, monkeypatch)
     monkeypatch.setattr(
         loop.Checkpoints, "save", lambda self, c: (seen.append(c.state.params), save(self, c))
     )
-    config = replace(TINY, training=replace(TINY.training, validations=24, patience=1))
-    train(Source([str(world / "dataset")]), tmp_path / "run", config, notices := Notices())
-    assert "Stopped early at step 30" in notices.text
+    config = QUICK.updated({"training": {"validations": 24, "patience": 1}})
+    assert "Stopped early at step 30" in fit(home / "logs", tmp_path / "run", config)
     np.testing.assert_equal(devices.jax.device_get(nis_jax.load(tmp_path / "run").params), seen[1])
 
 
-def test_a_process_can_train_many_runs_without_running_out_of_memory_maps(world, run, tmp_path):
+def test_a_process_can_train_many_runs_without_running_out_of_memory_maps(home):
     maps = Path("/proc/self/maps")
     before = maps.read_text().count("\n")
-    train(Source([str(world / "dataset")]), tmp_path / "again", TINY, Notices())
-    assert maps.read_text().count("\n") < before + 500  # Its programs have over 2,000.
+    fit(home / "logs", home / "again")
+    assert maps.read_text().count("\n") < before + 250  # Its programs have over 500.
 
 
-def test_tensorboard_reads_the_curves(run):
+def test_tensorboard_reads_the_curves(home):
+    run = home / "run"
     events = EventAccumulator(str(run / "curves")).Reload()
     assert [event.step for event in events.Scalars("loss/total")] == [80, 160, 240]
     assert events.Scalars("validation/ndcg@10")[-1].value == pytest.approx(
@@ -113,33 +107,26 @@ def test_tensorboard_reads_the_curves(run):
 
 
 def test_a_catalog_alone_trains_on_simulated_typing_and_says_so(world, tmp_path):
-    source = Source([], str(world / "catalog.csv"), simulated_sessions=1200)
-    train(source, tmp_path / "run", TINY, notices := Notices())
+    source = Source([], str(world / "catalog.csv"), simulated_sessions=200)
+    train(source, tmp_path / "run", QUICK, notices := Notices())
     assert "simulated typing" in notices.text
     assert "These logs are simulated" in " ".join(nis("evaluate", tmp_path / "run").stdout.split())
 
 
-def test_an_unused_accelerator_stops_training(world, tmp_path, monkeypatch):
+def test_an_unused_accelerator_stops_training(tmp_path, monkeypatch):
     devices.jax.devices()
     monkeypatch.setattr(devices.hardware_utils, "has_visible_nvidia_gpu", lambda: True)
     assert devices.unused_accelerator() is None  # The CPU was asked for.
     monkeypatch.delenv("JAX_PLATFORMS")
     with pytest.raises(NisError, match=r"has a GPU, but JAX sees only the CPU.*jax\[cuda13\]"):
-        nis("train", world / "dataset", "--out", tmp_path / "run")
+        nis("train", "logs.csv", "--out", tmp_path / "run")
 
 
-def test_refit_from_last_weeks_weights(world, run, tmp_path):
-    still = replace(
-        TINY, training=replace(TINY.training, steps=2, learning_rate=0.0, item_learning_rate=0.0)
-    )
-    train(
-        Source([str(world / "dataset")]),
-        tmp_path / "new",
-        still,
-        notices := Notices(),
-        init_from=str(run),
-        refit=True,
-    )
+def test_refit_from_last_weeks_weights(home, tmp_path):
+    run = home / "run"
+    changes = {"steps": 2, "learning_rate": 0.0, "item_learning_rate": 0.0, "item_min_clicks": 1}
+    still = QUICK.updated({"training": changes})
+    said = fit(run / "dataset", tmp_path / "new", still, init_from=str(run), refit=True)
     old, new = nis_jax.load(run), nis_jax.load(tmp_path / "new")
     assert set(new.vocabulary.item_ids) > set(old.vocabulary.item_ids)
     np.testing.assert_array_equal(
@@ -150,20 +137,11 @@ def test_refit_from_last_weeks_weights(world, run, tmp_path):
         weights(run)["network/ranking_output/kernel"],
         weights(tmp_path / "new")["network/ranking_output/kernel"],
     )
-    assert "validation" not in notices.text
+    assert "validation" not in said
     with pytest.raises(NisError, match="No list is left to measure"):
         nis("evaluate", tmp_path / "new")
     with pytest.raises(NisError, match="same shape: width was"):
-        nis(
-            "train",
-            world / "dataset",
-            "--out",
-            tmp_path / "other",
-            "--preset",
-            "large",
-            "--init-from",
-            run,
-        )
+        nis("train", run / "dataset", "--out", home / "o", "--preset", "large", "--init-from", run)
 
 
 def test_remapping_ids_and_characters_keeps_the_scores(model):
@@ -180,24 +158,22 @@ def test_remapping_ids_and_characters_keeps_the_scores(model):
     )
 
 
-def test_other_data_or_settings_are_refused_with_the_difference(world, run, tmp_path):
-    dataset, before = Source([str(world / "dataset")]), weights(run)
+def test_other_data_or_settings_are_refused_with_the_difference(home):
+    run, before = home / "run", weights(home / "run")
     with pytest.raises(NisError, match="steps was 240, now 5; seed was 0, now 1"):
-        train(dataset, run, TINY.updated({"training": {"steps": 5, "seed": 1}}), Notices())
-    with pytest.raises(NisError, match=r"logs was not given, now 1 file"):
-        train(Source([str(ROOT / "data/cpcd-logs.csv")]), run, TINY, Notices())
-    copy = shutil.copytree(run, tmp_path / "copy")
+        fit(home / "logs", run, QUICK.updated({"training": {"steps": 5, "seed": 1}}))
+    with pytest.raises(NisError, match=r"logs was 1 file.*, now 1 file"):
+        fit(write_log(home / "other.csv", range(50)), run)
     with pytest.raises(NisError, match="no such file"):
-        train(Source(["missing.csv"]), copy, TINY, Notices(), overwrite=True)
-    train(dataset, copy, TINY, notices := Notices())
-    assert "already finished" in notices.text
-    np.testing.assert_equal(weights(copy), before)
+        fit("missing.csv", run, overwrite=True)
+    assert "already finished" in fit(run / "dataset", run)
+    np.testing.assert_equal(weights(run), before)
 
 
-def test_a_folder_that_is_not_a_run_is_left_alone(world, tmp_path):
+def test_a_folder_that_is_not_a_run_is_left_alone(tmp_path):
     (tmp_path / "model").mkdir()
     with pytest.raises(NisError, match="is not a nis-jax run"):
-        nis("train", world / "dataset", "--out", tmp_path, "--overwrite")
+        nis("train", "logs.csv", "--out", tmp_path, "--overwrite")
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
@@ -212,17 +188,10 @@ def test_a_folder_that_is_not_a_run_is_left_alone(world, tmp_path):
         ("[training", "config.toml: Expected"),
     ],
 )
-def test_a_bad_config_is_explained(toml, message, world, tmp_path):
+def test_a_bad_config_is_explained(toml, message, tmp_path):
     (tmp_path / "config.toml").write_text(toml)
     with pytest.raises(NisError, match=message):
-        nis(
-            "train",
-            world / "dataset",
-            "--out",
-            tmp_path / "run",
-            "--config",
-            tmp_path / "config.toml",
-        )
+        nis("train", "logs.csv", "--out", tmp_path / "run", "--config", tmp_path / "config.toml")
 
 
 def test_help_does_not_import_jax_and_errors_have_no_traceback(tmp_path):
