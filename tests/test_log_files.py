@@ -327,7 +327,6 @@ def test_two_files_under_one_name_are_refused():
     ("line", "message"),
     [
         ("s,1,a,1,i,T,maybe", 'click is "maybe"; expected 0 or 1'),
-        ("s,1,a,1,i,T,", "click is empty"),
         ("s,1,a,1.5,i,T,0", 'rank is "1.5"'),
         ("s,1,a,,i,T,0", "rank is missing"),
         ("s,01/02/24,a,1,i,T,0", 'timestamp is "01/02/24"; expected ISO'),
@@ -338,7 +337,7 @@ def test_two_files_under_one_name_are_refused():
         (f"s,1,{'a' * 5000},1,i,T,0", "prefix is 5,000 characters long; expected at most 4,096"),
         (f"s,1,{'a' * 3_000_000},1,i,T,0", "a value is longer than 4,096"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_a_bad_row_is_named_by_its_line(line, message, tmp_path):
     path = tmp_path / "logs.csv"

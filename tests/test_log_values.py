@@ -125,6 +125,31 @@ def test_a_rounded_id_is_refused(name, column, rounded, place, save_log):
         shown(save_log(name, title="AB", **{column: [1.0, rounded]}))
 
 
+def test_a_32_bit_float_rounds_shorter_ids(save):
+    ids = pa.array([101, 16_777_217.0], pa.float32())
+    with pytest.raises(NisError, match=r"row 2: item_id is .* has rounded it"):
+        read_catalog(save("catalog.parquet", item_id=ids, title="AB"))
+
+
+def test_scores_match_a_prefix_in_either_unicode_form_but_not_with_other_spaces(save):
+    lists, catalog = make_lists([[1]], prefix=["hé"]), Catalog.of([Item("a", "A")])
+    scores = save("scores.csv", prefix=["he\u0301"], item_id="a", score=[3])
+    assert list(read_scores(str(scores), lists, catalog, ReadOptions({"prefix": "typed"}))) == [3]
+    scores = save("scores.csv", prefix=["hé "], item_id="a", score=[3])
+    with pytest.raises(NisError, match='It has "hé ", but a trailing space'):
+        read_scores(str(scores), lists, catalog, ReadOptions())
+
+
+def test_a_stray_nul_is_not_another_encoding(save):
+    assert read_catalog(save("catalog.csv", item_id="a", title=["A\0B"])).title == ["A\0B"]
+
+
+def test_a_comment_above_json_lines_is_named(tmp_path):
+    (tmp_path / "catalog").write_text('// Exported today\n{"item_id": "a", "title": "A"}\n')
+    with pytest.raises(NisError, match="line 1: expected a JSON object"):
+        read_catalog(tmp_path / "catalog")
+
+
 def test_a_long_decimal_id_keeps_its_digits(save):
     path = save("catalog.parquet", item_id=[Decimal("120000000000000001.0")], title="A")
     assert read_catalog(path).item_id == ["120000000000000001"]

@@ -66,6 +66,10 @@ def is_rounded(cell: str) -> str:
         ELSE false END"""
 
 
+def is_rounded_float32(cell: str) -> str:
+    return f"abs(try_cast({cell} AS DOUBLE)) >= {2**24}"
+
+
 def _may_be_float(cell: str) -> str:
     """Spares ordinary IDs the regular expressions."""
     return f"(contains({cell}, '.') OR contains({cell}, '+'))"

@@ -141,7 +141,7 @@ def _copy(path: File, local: Path, encoding: str) -> str:
                     shutil.copyfileobj(file, raw_copy)
             else:
                 local.symlink_to(storage.absolute(path))
-        if not is_parquet and "\0" in _head(local):
+        if not is_parquet and _head(local).count("\0") > 4:  # UTF-16, and not one stray byte.
             raise UnicodeError
     except UnicodeError:
         raise NisError(

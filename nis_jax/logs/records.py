@@ -35,6 +35,9 @@ def parquet_table(database: Database, name: str, local: Path) -> Table:
         cells=[as_text(identifier(column), kind) for column, kind, *_ in columns],
         source=f"(SELECT *, file_row_number + 1 AS __record FROM {source})",
         place=lambda record: f"row {record}",
+        float32_cells=frozenset(
+            as_text(identifier(column), kind) for column, kind, *_ in columns if kind == "FLOAT"
+        ),
     )
 
 

@@ -9,7 +9,7 @@ from nis_jax.errors import NisError
 from nis_jax.features.lists import Lists
 from nis_jax.logs.cells import plain_id
 from nis_jax.logs.columns import LOG, Schema
-from nis_jax.logs.database import open_database
+from nis_jax.logs.database import Database, open_database
 from nis_jax.logs.files import find_files, open_table
 from nis_jax.logs.items import by_plain_id
 from nis_jax.logs.options import ReadOptions
@@ -36,7 +36,7 @@ def read_scores(
         database.run("CREATE TABLE given (session UBIGINT, prefix TEXT, item TEXT, score DOUBLE)")
         for file in find_files([path]):
             with open_table(database, file, SCORES, options) as table:
-                values = f"md5_number_lower(session_id), prefix, item_id, {_SCORE}"
+                values = f"md5_number_lower(session_id), nfc_normalize(prefix), item_id, {_SCORE}"
                 check = Check("score", f"NOT coalesce(isfinite({_SCORE}), false)", "a number")
                 rows, _ = table.select(SCORES, table.own_names(options.columns))
                 table.insert(database, "given", values, rows, [check])
@@ -54,19 +54,30 @@ def read_scores(
         """)
         scores = database.arrow("""
             WITH means AS (SELECT * REPLACE (avg(score) AS score) FROM given GROUP BY ALL)
-            SELECT coalesce(own.score, anyone.score) AS score FROM wanted
+            SELECT coalesce(own.score, anyone.score) AS score
+            FROM (SELECT * REPLACE (nfc_normalize(prefix) AS prefix) FROM wanted) AS wanted
             LEFT JOIN means AS own USING (session, prefix, item)
             LEFT JOIN (FROM means WHERE session IS NULL) AS anyone
                 ON anyone.prefix = wanted.prefix AND anyone.item = wanted.item
             ORDER BY place
         """)["score"].to_numpy()
-    if len(missing := np.flatnonzero(np.isnan(scores))):
-        prefix, item = (
-            lists.prefix[lists.owner[missing[0]]],
-            catalog.item_id[lists.item[missing[0]]],
-        )
-        raise NisError(
-            f"{path} has no score for {len(missing):,} of {len(scores):,} pairs, such as the "
-            f'prefix "{prefix}" with the item "{item}". Score every row of the log.'
-        )
+        if len(missing := np.flatnonzero(np.isnan(scores))):
+            prefix = lists.prefix[lists.owner[missing[0]]]
+            item = catalog.item_id[lists.item[missing[0]]]
+            raise NisError(
+                f"{path} has no score for {len(missing):,} of {len(scores):,} pairs, such as the "
+                f'prefix "{prefix}" with the item "{item}". {_fix(database, prefix, item)}'
+            )
     return scores
+
+
+def _fix(database: Database, prefix: str, item: str) -> str:
+    spaced = database.value(
+        "SELECT min(prefix) FROM given WHERE item = $2 AND prefix <> nfc_normalize($1) "
+        "AND trim(prefix) = trim(nfc_normalize($1))",
+        prefix,
+        item,
+    )
+    if spaced is None:
+        return "Score every row of the log."
+    return f'It has "{spaced}", but a trailing space is part of a prefix. Keep them as logged.'

@@ -49,6 +49,8 @@ class Table:
     """Where `source` can be read, for a user's file."""
     is_event_log: bool = False
     """Whether our server wrote it, so that it has our names and no export has touched it."""
+    float32_cells: frozenset[str] = frozenset()
+    """The `cells` that were stored as 32-bit floats, which round much shorter IDs."""
 
     @classmethod
     def empty(cls, name: str) -> "Table":
@@ -67,10 +69,11 @@ class Table:
 
         as_written = {name: name for name in schema.names}
         rows = _project(as_written | self._without_markers(list(places)), rows)
-        ids = [name for name in places if sql.is_id(name) and not self.is_event_log]
-        rows = _project(as_written | self._as_ids(ids, rows), rows)
+        if not self.is_event_log:
+            ids = {name: self.cells[place] for name, place in places.items() if sql.is_id(name)}
+            rows = _project(as_written | self._as_ids(ids, rows), rows)
 
-        filled = " OR ".join(f"trim({name}) <> ''" for name in places) or "false"
+        filled = " OR ".join(f"{name} IS NOT NULL" for name in places) or "false"
         return f"(FROM {rows} WHERE {filled})", set(places)
 
     def own_names(self, renamed: Renamed) -> Renamed:
@@ -122,19 +125,20 @@ class Table:
             values["title"] = f"CASE WHEN {no_item} THEN NULL ELSE {values['title']} END"
         return values
 
-    def _as_ids(self, names: Sequence[str], rows: str) -> dict[str, str]:
+    def _as_ids(self, cells: dict[str, str], rows: str) -> dict[str, str]:
         """101.0 is 101 in a column of whole numbers, but not among IDs such as 101.1.
 
         An item's ID stays as it is written, since only the catalog can tell which item it names.
         """
-        numbers = [name for name in names if not sql.is_item_id(name)]
+        numbers = [name for name in cells if not sql.is_item_id(name)]
         if numbers and self.database is not None:
             tests = ", ".join(f"bool_and({sql.is_whole_number(n)}) IS NOT false" for n in numbers)
             whole = self.query(f"SELECT {tests} FROM (FROM {rows} LIMIT {_ID_SAMPLE_ROWS})")
             numbers = [name for name, is_so in zip(numbers, whole, strict=True) if is_so]
         values = {}
-        for name in names:
-            rounded = Check(name, sql.is_rounded(name), sql.EXPECTED_ID)
+        for name, cell in cells.items():
+            is_rounded = sql.is_rounded_float32 if cell in self.float32_cells else sql.is_rounded
+            rounded = Check(name, is_rounded(name), sql.EXPECTED_ID)
             value = sql.plain_id(name) if name in numbers else name
             values[name] = f"CASE {rounded.case()} ELSE {value} END"
         return values
@@ -185,8 +189,11 @@ def milliseconds(column: str) -> str:
     for pattern, replacement in _TO_ISO:
         tidied = f"regexp_replace({tidied}, '{pattern}', '{replacement}')"
     moment = f"coalesce(try_cast({iso} AS TIMESTAMPTZ), try_cast({tidied} AS TIMESTAMPTZ))"
+    # Parquet's times arrive so, and are spared the casts that find the unit.
+    is_microseconds = rf"regexp_full_match({column}, '[1-9]\d{{15}}')"
     return (
-        f"CASE WHEN {number} IS NULL THEN epoch_us({moment}) // 1000 "
+        f"CASE WHEN {is_microseconds} THEN {column}::BIGINT // 1000 "
+        f"WHEN contains({column}, ':') OR {number} IS NULL THEN epoch_us({moment}) // 1000 "
         f"WHEN {number} >= 0 THEN try_cast(floor({number} * {unit} + 0.01) AS BIGINT) END"
     )
 
