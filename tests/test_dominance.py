@@ -68,6 +68,12 @@ def test_flood_does_not_raise_a_persons_share():
     assert fair_share(lists)[0][lists.user == BUSY].sum() == 50
 
 
+def test_one_person_cannot_make_everyone_else_look_like_a_flood():
+    crowd = [(n, 0, "hit", 0, 1) for n in range(400)]
+    keep, _ = fair_share(log(crowd + [(999, 0, f"x{n}", 1 + n, 1) for n in range(10)]))
+    assert keep.all()
+
+
 def test_choice_does_not_depend_on_the_order_of_lists():
     busy = [(1000 + n, BUSY, f"x{n}", n, 4) for n in range(100)]
     flood = [(2000 + n, 0, "spam", 300, 2) for n in range(300)]

@@ -20,6 +20,8 @@ PERSON_SHARE = 1 / 50
 SMALLEST_FLOOD = 100
 USUAL_PLACE = 10
 """The commonest query is held against the query in this place."""
+FEWEST_OTHERS = 10
+"""It takes this many people who want something else to show that a crowd is a flood."""
 NO_ITEM = -1
 
 
@@ -52,8 +54,8 @@ def fair_share(
 
     human = _without_giants(searches.session, searches.size)
     shared = _share_out(searches.person, human)
-    calm = _without_floods(searches.query, shared, smallest_flood)
-    calm = _without_floods(searches.item, calm, smallest_flood)
+    calm = _without_floods(searches.query, searches.person, shared, smallest_flood)
+    calm = _without_floods(searches.item, searches.person, calm, smallest_flood)
     kept = _share_out(searches.person, calm)  # A flood of new people had raised everyone's share.
 
     lost = {
@@ -122,12 +124,18 @@ def _share_out(
 
 
 def _without_floods(
-    key: Int[np.ndarray, " searches"], size: Int[np.ndarray, " searches"], smallest_flood: int
+    key: Int[np.ndarray, " searches"],
+    person: Int[np.ndarray, " searches"],
+    size: Int[np.ndarray, " searches"],
+    smallest_flood: int,
 ) -> Int[np.ndarray, " searches"]:
     counted = np.flatnonzero((size > 0) & (key != NO_ITEM))
     if not len(counted):
         return size
     totals = np.bincount(key[counted])
+    others = counted[key[counted] != totals.argmax()]
+    if np.count_nonzero(np.bincount(person[others])) < FEWEST_OTHERS:
+        return size
     commonest = np.sort(totals[totals > 0])[-USUAL_PLACE:]
     limit = max(smallest_flood, TIMES_USUAL * commonest[0])
     over = counted[totals[key[counted]] > limit]
