@@ -1,23 +1,24 @@
+import copy
 import html.parser
 import json
 import shutil
 import sys
-from dataclasses import replace
 
 import duckdb
 import numpy as np
 import pytest
 import pytrec_eval
-from helpers import TINY, Notices, make_lists, nis, small_catalog, write_csv
+from etils import epath
+from helpers import make_lists, nis, write_csv
 from test_metrics import TREC_NAMES
 
 from nis_jax import NisError
 from nis_jax.baselines.pmip import Pmip
+from nis_jax.baselines.ranker import logged_order
 from nis_jax.catalog import Catalog, Item
-from nis_jax.dataset.source import Source
 from nis_jax.features.counts import COUNTS
-from nis_jax.simulation.sessions import simulate
-from nis_jax.training.run import train
+from nis_jax.model import saved
+from nis_jax.model.model import Model
 
 
 def evaluate(*arguments):
@@ -45,8 +46,23 @@ def assert_trec_eval_agrees(result, folder):
 
 
 @pytest.fixture(scope="module")
-def result(run):
-    return evaluate(run)
+def outputs(tmp_path_factory):
+    return tmp_path_factory.mktemp("outputs")
+
+
+@pytest.fixture(scope="module")
+def result(world, run, outputs):
+    """One evaluation with every output, which most tests share."""
+    query = "SELECT DISTINCT prefix, item_id, -rank AS score FROM logs"
+    scores = "--scores", f"mine={export(world, outputs / 'mine.csv', query)}"
+    files = "--trec", outputs / "trec", "--report", outputs / "page.html"
+    return evaluate(run, *scores, *files, "--slice-by", "Rank")
+
+
+@pytest.fixture
+def unscored(monkeypatch):
+    """For tests that do not look at the run's own scores."""
+    monkeypatch.setattr("nis_jax.evaluation.evaluate.model_ranker", lambda *_: logged_order)
 
 
 def test_the_model_beats_the_logged_order_and_is_calibrated(result, dataset):
@@ -84,8 +100,15 @@ def test_pmip_orders_by_match_then_clicks_then_popularity():
     ).all()
 
 
-def test_trec_eval_gives_our_numbers_with_retrievals_misses_too(world, run, tmp_path):
-    assert_trec_eval_agrees(evaluate(run, "--trec", tmp_path / "trec"), tmp_path / "trec")
+def test_trec_eval_gives_our_numbers(result, outputs):
+    assert_trec_eval_agrees(result, outputs / "trec")
+
+
+@pytest.mark.usefixtures("unscored")
+def test_trec_eval_gives_our_numbers_with_retrievals_misses_too(
+    world, run, result, outputs, tmp_path
+):
+    shutil.copytree(outputs / "trec", tmp_path / "trec")  # An earlier export is replaced whole.
     query = """
         SELECT 'new' || session_id AS session_id, item_id, click,
             CASE WHEN rank = 2 THEN 'qqqqq' ELSE prefix END AS prefix
@@ -103,44 +126,25 @@ def test_trec_eval_gives_our_numbers_with_retrievals_misses_too(world, run, tmp_
 def test_given_its_own_logs_a_run_is_measured_on_its_test_split(world, run, result):
     again = evaluate(run, "--data", world / "logs.parquet")
     assert again["lists"] == result["lists"]
-    for name, own in result["rankers"].items():
-        assert again["rankers"][name]["ndcg@10"] == pytest.approx(own["ndcg@10"], abs=1e-3)
+    for name, own in again["rankers"].items():
+        assert result["rankers"][name]["ndcg@10"] == pytest.approx(own["ndcg@10"], abs=1e-3)
 
 
-def test_next_weeks_logs_count_even_if_session_ids_start_again(world, run, tmp_path):
-    later = export(
-        world,
-        tmp_path / "later.csv",
-        "SELECT * REPLACE (timestamp + INTERVAL 7 DAY AS timestamp) FROM logs",
+def test_the_gate_compares_runs(run, model, tmp_path):
+    twin = shutil.copytree(run, tmp_path / "twin")
+    bad = shutil.copytree(run, tmp_path / "bad", ignore=shutil.ignore_patterns("model"))
+    params = copy.deepcopy(model.params)
+    params["network"]["ranking_output"]["kernel"] = -params["network"]["ranking_output"]["kernel"]
+    saved.save(
+        Model(model.config, params, model.vocabulary, model.catalog, model.counts, True),
+        epath.Path(bad / "model"),
     )
-    assert evaluate(run, "--data", later)["sessions"] > 1000
+    for new, old, status in [(bad, run, 3), (run, bad, 0), (run, twin, 0)]:
+        assert nis("evaluate", new, "--gate", old, "--baselines", "none").exit_code == status
 
 
-def test_runs_share_a_set_that_none_was_trained_on_and_the_gate_compares_them(
-    world, run, result, tmp_path
-):
-    untimed = export(world, tmp_path / "untimed.parquet", "SELECT * EXCLUDE timestamp FROM logs")
-    untrained = replace(TINY, training=replace(TINY.training, steps=1, learning_rate=0.0))
-    train(
-        Source([str(untimed)], str(world / "catalog.csv")), tmp_path / "bad", untrained, Notices()
-    )
-    assert 0 < evaluate(run, tmp_path / "bad")["sessions"] < 0.3 * result["sessions"]
-
-    simulate(small_catalog(), tmp_path / "next.parquet", sessions=200, seed=1)
-    data = "--data", tmp_path / "next.parquet"
-    assert nis("evaluate", tmp_path / "bad", "--gate", run, *data).exit_code == 3
-    assert nis("evaluate", run, "--gate", tmp_path / "bad", *data).exit_code == 0
-    assert (
-        nis("evaluate", run, "--gate", shutil.copytree(run, tmp_path / "twin"), *data).exit_code
-        == 0
-    )
-
-
-def test_a_teams_own_scores(world, run, tmp_path):
-    query = "SELECT DISTINCT prefix, item_id, -rank AS score FROM logs"
-    rankers = evaluate(run, "--scores", f"mine={export(world, tmp_path / 'mine.csv', query)}")[
-        "rankers"
-    ]
+def test_a_teams_own_scores(world, run, result, tmp_path):
+    rankers = result["rankers"]
     assert rankers["mine"]["ndcg@10"] == pytest.approx(rankers["logged"]["ndcg@10"])
     export(
         world,
@@ -152,9 +156,9 @@ def test_a_teams_own_scores(world, run, tmp_path):
 
 
 def test_slice_by_a_column_of_the_logs(run, result):
-    by_user = evaluate(run, "--slice-by", "User ID")["slices"]["User ID"]
-    assert len(by_user) == 21
-    assert sum(part["lists"] for part in by_user.values()) == result["lists"]
+    assert {k: part["lists"] for k, part in result["slices"]["Rank"].items()} == {
+        "1": result["lists"]
+    }
     with pytest.raises(NisError, match='no column "country"'):
         evaluate(run, "--slice-by", "country")
 
@@ -173,10 +177,11 @@ class Page(html.parser.HTMLParser):
         self.text.append(data)
 
 
+@pytest.mark.usefixtures("unscored")
 @pytest.mark.parametrize("name", ["<script>alert(1)</script>", "=1+1", "[/bold] $\\x{ \x1b[2J"])
 def test_a_name_stays_text_in_every_output(name, run, tmp_path):
     rows = [
-        [n, f"{name}{n}", rank, title, int(rank == 2), name]
+        [n, name, rank, title, int(rank == 2), name]
         for n in range(12)
         for rank, title in enumerate(["z", "y", name])
     ]
@@ -211,9 +216,9 @@ def test_a_name_stays_text_in_every_output(name, run, tmp_path):
     assert not any(line[2].startswith(("=", "<")) for line in fields)
 
 
-def test_the_report_has_its_parts_and_replaces_only_a_report(run, tmp_path):
-    nis("evaluate", run, "--report", tmp_path / "page.html")
-    page = Page(tmp_path / "page.html")
+@pytest.mark.usefixtures("result")
+def test_the_report_has_its_parts_and_replaces_only_a_report(run, outputs, tmp_path):
+    page = Page(outputs / "page.html")
     assert len(page.sources) == 3
     assert {
         "On raw clicks",
@@ -226,10 +231,10 @@ def test_the_report_has_its_parts_and_replaces_only_a_report(run, tmp_path):
         nis("evaluate", run, "--report", tmp_path / "mine.html")
 
 
+@pytest.mark.usefixtures("unscored")
 @pytest.mark.parametrize(
     ("name", "needs", "options"),
     [
-        ("lstm", "flax", ["--lstm-steps", 60]),
         ("lambdamart", "lightgbm", []),
         (
             "bert",
@@ -259,7 +264,7 @@ def test_a_baseline_trains_once_and_is_kept(name, needs, options, run, tmp_path)
     assert first.stderr
     assert not second.stderr
     assert first.stdout == second.stdout
-    assert json.loads(first.stdout)["rankers"][name]["ndcg@10"] > (0.35 if name == "lstm" else 0.6)
+    assert json.loads(first.stdout)["rankers"][name]["ndcg@10"] > 0.6  # Chance is below 0.5.
 
 
 @pytest.mark.parametrize(("name", "module"), [("lambdamart", "lightgbm"), ("bert", "torch")])

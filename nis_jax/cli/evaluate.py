@@ -25,7 +25,7 @@ def evaluate(
     ],
     data: Annotated[
         list[str] | None,
-        Option(metavar="DATASET|LOGS", help="Default: the first run's dataset. May be repeated."),
+        Option(metavar="DATASET|LOGS", help="Default: the latest run's dataset. May be repeated."),
     ] = None,
     catalog: options.CatalogFile = None,
     split: Annotated[Split, Option(help="Which part of a dataset.")] = Split.test,
@@ -67,6 +67,7 @@ def evaluate(
     from nis_jax.dataset.source import Source
     from nis_jax.evaluation import tables
     from nis_jax.evaluation.evaluate import Request
+    from nis_jax.evaluation.gate import in_words
     from nis_jax.evaluation.outputs import evaluate_and_write
 
     if not data and (catalog or raw_clicks):
@@ -95,10 +96,7 @@ def evaluate(
         by_slice = tables.slice_table(result, list(result["slices"]))
         print_tables(tables.main_table(result), *tables.raw_click_tables(result), by_slice)
     if verdict := result.get("gate"):
-        monitor.notice(
-            f"Gate {'passed' if verdict['passed'] else 'FAILED'}: {verdict['new']} changes NDCG@10 "
-            f"by {verdict['change']:+.4f} against {verdict['old']} (p = {verdict['p']:.4f})."
-        )
+        monitor.notice(in_words(verdict))
         raise Exit(0 if verdict["passed"] else GATE_FAILED)
 
 

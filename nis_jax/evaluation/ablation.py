@@ -55,7 +55,8 @@ def ablate(
         for variant, own in names.items()
     }
     everything = {"all": np.ones(len(lists), bool)}
-    result: dict[str, Any] = compare(over_seeds, everything, Resampler(lists.session))["all"]
+    resampler = Resampler(evaluation.selection.resampled)
+    result: dict[str, Any] = compare(over_seeds, everything, resampler)["all"]
     for variant, own in names.items():
         result["rankers"][variant]["seeds"] = [float(np.nanmean(by_run[n]["ndcg@10"])) for n in own]
-    return result | {"notes": evaluation.selection.notes}
+    return evaluation.selection.described() | result

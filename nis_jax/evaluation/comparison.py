@@ -8,6 +8,8 @@ from jaxtyping import Float
 
 from nis_jax import text
 from nis_jax.catalog import PODCAST, Catalog
+from nis_jax.dataset.dominance import people
+from nis_jax.evaluation.anonymity import widely_shared
 from nis_jax.evaluation.slices import Slices
 from nis_jax.features.lists import Lists
 from nis_jax.metrics.classification import auc, intent_correct
@@ -61,20 +63,28 @@ def intent_quality(lists: Lists, podcast: np.ndarray, slices: Slices) -> dict[st
 
 
 def extremes(lists: Lists, catalog: Catalog, gain: Float[np.ndarray, " lists"]) -> dict[str, Any]:
-    """The prefixes with the largest total gain and loss, each with its most telling list."""
+    """The prefixes with the largest total gain and loss, each with an item that was wanted.
+
+    Only prefixes and items that several people share are named. Prefixes are shown folded.
+    """
+    person, typed = people(lists), list(map(text.fold, lists.prefix))
+    common_prefixes = widely_shared(typed, person)
+    common_items = widely_shared(lists.item[lists.label].tolist(), person[lists.owner[lists.label]])
     by_prefix = defaultdict(list)
     for index in np.flatnonzero(~np.isnan(gain) & (lists.missed == 0)):
-        by_prefix[text.fold(lists.prefix[index])].append(index)
+        if typed[index] in common_prefixes:
+            by_prefix[typed[index]].append(index)
     totals = sorted((float(gain[indices].sum()), prefix) for prefix, indices in by_prefix.items())
 
     def described(total: float, prefix: str) -> dict[str, Any]:
-        indices = by_prefix[prefix]
-        example = lists.take(np.array([indices[np.argmax(gain[indices] * total)]]))
+        indices = np.array(by_prefix[prefix])
+        most_telling_first = lists.take(indices[np.argsort(-gain[indices] * total, kind="stable")])
+        wanted = most_telling_first.item[most_telling_first.label].tolist()
         return {
-            "prefix": example.prefix[0],
+            "prefix": prefix,
             "lists": len(indices),
             "mean_gain": total / len(indices),
-            "wanted": catalog.title[example.item[example.label][0]],
+            "wanted": next((catalog.title[item] for item in wanted if item in common_items), None),
         }
 
     return {

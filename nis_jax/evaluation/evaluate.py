@@ -9,19 +9,24 @@ import numpy as np
 from nis_jax import devices
 from nis_jax.baselines.ranker import Prediction, Ranker, model_ranker
 from nis_jax.baselines.registry import Baselines, parse_names
+from nis_jax.dataset.counting import MIN_PEOPLE
 from nis_jax.dataset.source import Source
 from nis_jax.errors import NisError
-from nis_jax.evaluation import slices
+from nis_jax.evaluation import gate, slices
 from nis_jax.evaluation.comparison import compare, extremes, intent_quality
-from nis_jax.evaluation.selection import Run, Selection, open_runs, select
+from nis_jax.evaluation.runs import Run, open_runs
+from nis_jax.evaluation.selection import Selection, select
 from nis_jax.features.lists import Lists
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.scores import read_scores
 from nis_jax.metrics.classification import calibration
 from nis_jax.metrics.ranking import is_measurable, ranking_metrics
-from nis_jax.metrics.significance import LEVEL, Resampler
+from nis_jax.metrics.significance import Resampler
 from nis_jax.monitor import Monitor
 from nis_jax.training import hosts
+
+RUNS_BETWEEN_RELEASES = 2
+"""Runs of one shape share their compiled programs, but a process can hold only so many."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,8 @@ def predict(request: Request, monitor: Monitor) -> Evaluation:
         every = [*(run.name for run in runs), *names, *request.scores]
         for name in {name for name in every if every.count(name) > 1}:
             raise NisError(f'Two rankers are called "{name}". Rename the folder or the --scores.')
-        return runs, replace(selection, lists=selection.counted_for(runs[0], request.split)), names
+        lists = runs[0].counted(selection.lists, selection.catalog, request.split)
+        return runs, replace(selection, lists=lists), names
 
     runs, selection, names = hosts.together(choose)
     lists, catalog = selection.lists, selection.catalog
@@ -76,10 +82,11 @@ def predict(request: Request, monitor: Monitor) -> Evaluation:
         }
     )
     predictions = {}
-    for run in runs:
-        own = lists if run is runs[0] else selection.counted_for(run, request.split)
+    for done, run in enumerate(runs):
+        if done and done % RUNS_BETWEEN_RELEASES == 0:
+            devices.release_programs()
+        own = lists if run is runs[0] else run.counted(lists, catalog, request.split)
         predictions[run.name] = _sharded(model_ranker(run.model, catalog), own)
-        devices.release_programs()
     options = request.bert_model, request.bert_steps, request.lstm_steps
     baselines = Baselines(runs[0].folder, runs[0].dataset, monitor, *options)
     for name in names:
@@ -94,23 +101,28 @@ def _sharded(ranker: Ranker, lists: Lists) -> Prediction:
     return Prediction(relevance, podcast)
 
 
-def summarize(evaluation: Evaluation, slice_by: str | None = None) -> dict[str, Any]:
-    """What `--json` prints. `docs/evaluation.md` describes it."""
+def summarize(
+    evaluation: Evaluation, slice_by: str | None = None, old: str | None = None
+) -> dict[str, Any]:
+    """What `--json` prints. `docs/evaluation.md` describes it. `old` names the gate's ranker."""
     selection, predictions = evaluation.selection, evaluation.predictions
     lists, catalog = selection.lists, selection.catalog
-    resampler, everything = Resampler(lists.session), {"all": np.ones(len(lists), bool)}
+    resampler, everything = Resampler(selection.resampled), {"all": np.ones(len(lists), bool)}
     measured = {name: ranking_metrics(lists, p.relevance) for name, p in predictions.items()}
     groups = slices.standard_slices(lists, catalog, evaluation.runs[0].dataset)
     if slice_by and selection.tags is not None:
-        groups[slice_by] = slices.by_value(selection.tags)
+        groups[slice_by] = slices.by_value(lists, selection.tags)
+        if groups[slice_by][slices.OTHERS].any():
+            selection = selection.noting(
+                f"{slices.OTHERS} has the values of {slice_by} that are rare, or that fewer than "
+                f"{MIN_PEOPLE} people share."
+            )
     lengths = slices.by_exact_length(lists)
     ndcg = {name: {"ndcg@10": metrics["ndcg@10"]} for name, metrics in measured.items()}
 
-    result = compare(measured, everything, resampler)["all"]
+    result = selection.described() | compare(measured, everything, resampler)["all"]
     result |= {
         "left_out": int((~is_measurable(lists)).sum()),
-        "sessions": len(np.unique(lists.session)),
-        "notes": selection.notes,
         "slices": {name: compare(measured, group, resampler) for name, group in groups.items()},
         "by_length": compare(ndcg, lengths, resampler),
     }
@@ -133,15 +145,9 @@ def summarize(evaluation: Evaluation, slice_by: str | None = None) -> dict[str, 
         rival = max(rivals, key=lambda name: result["rankers"][name]["ndcg@10"])
         gain = measured[first]["ndcg@10"] - measured[rival]["ndcg@10"]
         result["prefixes"] = {"against": rival} | extremes(lists, catalog, gain)
+    if old:
+        gain = measured[first]["ndcg@10"] - measured[old]["ndcg@10"]
+        result["gate"] = gate.verdict(first, old, gain, resampler)
+        if old != first:  # The one planned test needs no correction, and its mark must agree.
+            result["rankers"][old]["p"]["ndcg@10"] = result["gate"]["p"]
     return result
-
-
-def gate(evaluation: Evaluation, old: str) -> dict[str, Any]:
-    """Whether the first run is significantly worse than `old`: one planned test, on NDCG@10."""
-    lists, new = evaluation.selection.lists, evaluation.runs[0].name
-    ours, theirs = (
-        ranking_metrics(lists, evaluation.predictions[name].relevance)["ndcg@10"]
-        for name in (new, old)
-    )
-    change, p = float(np.nanmean(ours - theirs)), Resampler(lists.session).p_value(ours - theirs)
-    return {"new": new, "old": old, "change": change, "p": p, "passed": change >= 0 or p >= LEVEL}

@@ -8,7 +8,7 @@ from etils import epath
 from nis_jax import storage
 from nis_jax.baselines.registry import NAMES
 from nis_jax.evaluation import report as pages
-from nis_jax.evaluation.evaluate import Request, gate, predict, summarize
+from nis_jax.evaluation.evaluate import Request, predict, summarize
 from nis_jax.evaluation.trec import write_trec
 from nis_jax.monitor import Monitor
 from nis_jax.training import hosts
@@ -26,19 +26,19 @@ def evaluate_and_write(
             storage.TREC.check_ours_or_empty(epath.Path(trec))
 
     hosts.on_leader(check)
+    is_run = old not in NAMES and old not in request.scores
     if old in NAMES:
         request = replace(request, baselines=[*(request.baselines or ["pmip"]), old])
-    elif old and old not in request.scores:
+    elif old and is_run:
         request = replace(request, runs=[*request.runs, old])
     evaluation = predict(request, monitor)
 
     def finish() -> dict[str, Any] | None:
         if not hosts.is_leader():
             return None
-        result, selection = summarize(evaluation, request.slice_by), evaluation.selection
-        if old:
-            names = {storage.absolute(run.folder.path): run.name for run in evaluation.runs}
-            result["gate"] = gate(evaluation, names.get(storage.absolute(old), old))
+        names = {storage.absolute(run.folder.path): run.name for run in evaluation.runs}
+        rival = names[storage.absolute(old)] if old and is_run else old
+        result, selection = summarize(evaluation, request.slice_by, rival), evaluation.selection
         if trec:
             write_trec(selection.lists, selection.catalog, evaluation.predictions, epath.Path(trec))
         if report:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from nis_jax import storage
 from nis_jax.errors import NisError
-from nis_jax.evaluation import tables
+from nis_jax.evaluation import gate, tables
 from nis_jax.metrics.ranking import METRICS
 
 _OURS = '<meta name="generator" content="nis-jax">'
@@ -56,7 +56,8 @@ def write_evaluation(
             for name, points in histories.items()
         }
         sections.append(plot(label, "Step", label, curves))
-    _write("Evaluation", sections, path)
+    verdict = [gate.in_words(result["gate"])] if "gate" in result else []
+    _write("Evaluation", sections, path, opening=[*verdict, tables.data_in_words(result)])
 
 
 def write_analysis(result: dict[str, Any], path: epath.Path) -> None:
@@ -84,9 +85,14 @@ def plot(title: str, x_label: str, y_label: str, lines: dict[str, dict[Any, floa
     return Plot(title, base64.b64encode(svg.getvalue()).decode())
 
 
-def _write(title: str, sections: Sequence[tables.Table | Plot], path: epath.Path) -> None:
+def _write(
+    title: str,
+    sections: Sequence[tables.Table | Plot],
+    path: epath.Path,
+    opening: Sequence[str] = (),
+) -> None:
     loader = jinja2.PackageLoader("nis_jax.evaluation", ".")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
     path.parent.mkdir(parents=True, exist_ok=True)
     with storage.writing(path) as file:
-        file.write(template.render(title=title, sections=sections).encode())
+        file.write(template.render(title=title, opening=opening, sections=sections).encode())

@@ -1,58 +1,34 @@
 """Chooses the lists on which several runs can be compared fairly."""
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from etils import epath
-from jaxtyping import Bool, Shaped
+from jaxtyping import Shaped, UInt64
 
-from nis_jax import hashing, storage
+from nis_jax import hashing
 from nis_jax.catalog import Catalog
-from nis_jax.dataset.dataset import SPLITS, Dataset
+from nis_jax.dataset.dataset import Dataset
+from nis_jax.dataset.dominance import fair_share, people
 from nis_jax.dataset.prepare import labelled_lists
 from nis_jax.dataset.source import Source
-from nis_jax.dataset.store import open_dataset
 from nis_jax.errors import NisError
-from nis_jax.features.lists import Lists, read_range, recounted
+from nis_jax.evaluation.runs import Run
+from nis_jax.features.lists import Lists, read_range
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.reader import Log, read_log
 from nis_jax.metrics.ranking import is_measurable
-from nis_jax.model import saved
-from nis_jax.model.model import Model
 from nis_jax.monitor import Monitor
-from nis_jax.training.run_folder import RunFolder
+from nis_jax.simulation.sessions import is_simulated
 
 _RETRIEVED = "Candidates come from retrieval; a clicked item that it missed scores 0."
-SAME_SESSION_MS = 86_400_000
-"""An ID that comes back after longer than this is taken to be reused for another session."""
-
-
-@dataclass(frozen=True)
-class Run:
-    name: str
-    folder: RunFolder
-    model: Model
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        place = self.folder.dataset()
-        if not self.folder.has_its_dataset():
-            raise NisError(
-                f"{self.folder.path} was trained on a dataset that is no longer at {place}. Put it "
-                f"back, or record its new place by running the same train command on it."
-            )
-        return open_dataset(place)
-
-    def saw(self, lists: Lists, splits: Sequence[str]) -> Bool[np.ndarray, " lists"]:
-        """Which of `lists` belong to a session in those splits of the run's dataset."""
-        known = self.dataset.sessions()
-        known = known[np.isin(known["split"], [SPLITS.index(split) for split in splits])]
-        found = known[np.searchsorted(known["session"], lists.session).clip(max=len(known) - 1)]
-        apart = np.maximum(found["start"] - lists.time, lists.time - found["end"])
-        timeless = (found["start"] == 0) | (lists.time == 0)
-        return (found["session"] == lists.session) & (timeless | (apart < SAME_SESSION_MS))
+SMALLEST_FLOOD = 20
+"""Less than in a whole log: a flood comes all at once, so what is left of it can fill one split."""
+FEWEST_PEOPLE = 10
+"""With fewer, hardly any difference between people is significant, so sessions are resampled."""
 
 
 @dataclass(frozen=True)
@@ -61,35 +37,48 @@ class Selection:
     catalog: Catalog
     has_logged_order: bool
     notes: list[str]
+    source: str
+    """The dataset or the logs, by name."""
+    split: str | None
+    simulated: bool
     tags: Shaped[np.ndarray, " lists"] | None = None
     """Each list's value in the column to slice by."""
 
-    def counted_for(self, run: Run, split: str) -> Lists:
-        """With the click counts that the run has from before these lists."""
-        if split == "validation":
-            return self.lists
-        before = "before_test" if run.saw(self.lists, ["test"]).any() else "everything"
-        return recounted(self.lists, self.catalog, run.dataset.counts(before))
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=[*self.notes, *notes])
 
-    def keep(self, indices: np.ndarray, note: str) -> "Selection":
+    def keep(self, indices: np.ndarray, note: str) -> Self:
         if len(indices) == len(self.lists):
             return self
         tags = None if self.tags is None else self.tags[indices]
-        return replace(self, lists=self.lists.take(indices), tags=tags, notes=[*self.notes, note])
+        return replace(self, lists=self.lists.take(indices), tags=tags).noting(note)
 
+    @property
+    def by_person(self) -> bool:
+        """Whether intervals and tests resample people, as opposed to sessions."""
+        measured = people(self.lists)[is_measurable(self.lists)]
+        return bool(self.lists.user.any()) and len(np.unique(measured)) >= FEWEST_PEOPLE
 
-def open_runs(paths: Sequence[str]) -> list[Run]:
-    """A run's name is its folder's, with as many parents as it takes to tell the runs apart."""
-    places = {storage.absolute(path): epath.Path(path) for path in paths}
-    for path in places.values():
-        storage.RUN.read(path)
-    depth = 1
-    while len({place.parts[-depth:] for place in places}) < len(places):
-        depth += 1
-    return [
-        Run("/".join(place.parts[-depth:]), RunFolder(path), saved.load(path))
-        for place, path in places.items()
-    ]
+    @property
+    def resampled(self) -> UInt64[np.ndarray, " lists"]:
+        return people(self.lists) if self.by_person else self.lists.session
+
+    def described(self) -> dict[str, Any]:
+        """The part of a result that says what was measured."""
+        time = self.lists.time
+        return {
+            "data": {
+                "source": self.source,
+                "split": self.split,
+                "start": _date(time.min()) if time.any() else None,
+                "end": _date(time.max()) if time.any() else None,
+                "simulated": self.simulated,
+            },
+            "sessions": len(np.unique(self.lists.session)),
+            "people": len(np.unique(people(self.lists))),
+            "resampled": "people" if self.by_person else "sessions",
+            "notes": self.notes,
+        }
 
 
 def select(
@@ -100,43 +89,114 @@ def select(
     slice_by: str | None,
     monitor: Monitor,
 ) -> Selection:
-    if source is None or source.prepared:
-        dataset = source.load(monitor) if source else runs[0].dataset
-        if split == "validation" and any(run.dataset.summary != dataset.summary for run in runs):
-            raise NisError("--split validation needs runs that were all trained on this dataset.")
-        selection = _from_dataset(dataset, split)
-        if slice_by:
-            selection = replace(
-                selection, tags=_tags(_read_again(dataset, slice_by), selection.lists)
+    dataset = None
+    if source is None:
+        latest = _trained_last(runs)
+        dataset = latest.dataset
+        selection = _from_dataset(dataset, latest.folder.dataset(), split, slice_by)
+        if latest is not runs[0]:
+            selection = selection.noting(
+                f"These are the lists of {latest.name}, which was trained on later logs than "
+                f"{runs[0].name}."
             )
+    elif source.prepared:
+        dataset = source.load(monitor)
+        selection = _from_dataset(dataset, source.prepared, split, slice_by)
     elif split == "validation":
         raise NisError("--split applies to a dataset. Logs given with --data are used whole.")
     else:
         selection = _from_logs(source, runs[0].dataset.catalog, slice_by, monitor)
 
-    seen = np.zeros(len(selection.lists), bool)
-    for run in runs:
-        used = SPLITS if run.folder.record()["refit"] else SPLITS[: SPLITS.index(split)]
-        seen |= run.saw(selection.lists, used)
-    selection = selection.keep(
-        np.flatnonzero(~seen),
-        f"Left out {seen.sum():,} lists of sessions that a run was trained on.",
-    )
+    visitors = [run for run in runs if dataset is None or run.dataset.summary != dataset.summary]
+    if split == "validation" and visitors:
+        raise NisError("--split validation needs runs that were all trained on this dataset.")
+    selection = _undominated(_held_out(selection, runs, split))
     if sample:
         order = np.argsort(hashing.uniform(selection.lists.session, selection.lists.turn))
         selection = selection.keep(order[:sample], f"A random sample of {sample:,} lists.")
     if not is_measurable(selection.lists).any():
-        problem = "No list is left to measure. Pass --data with logs that no run was trained on."
+        problem = "No list is left to measure. Pass --data with logs from after the runs' training."
         raise NisError(" ".join([problem, *selection.notes]))
+    return selection.noting(*_caveats(selection, runs, visitors))
+
+
+def _trained_last(runs: Sequence[Run]) -> Run:
+    """The first run, unless another's test split is known to be later than its own."""
+    if not runs[0].dataset.summary.has_time:
+        return runs[0]
+    dated = [run for run in runs[1:] if not run.dataset.summary.simulated]
+    return max([runs[0], *dated], key=lambda run: run.start_of("test"))
+
+
+def _held_out(selection: Selection, runs: Sequence[Run], split: str) -> Selection:
+    """Without the lists whose session, or whose future, any run has learned from."""
+    seen = np.logical_or.reduce([run.learned_from(selection.lists, split) for run in runs])
+    selection = selection.keep(
+        np.flatnonzero(~seen),
+        f"Left out {seen.sum():,} lists of sessions that a run was trained on.",
+    )
+    for run in runs:
+        early = run.learned_later(selection.lists, split, selection.simulated)
+        last = _date(selection.lists.time[early].max(initial=0))
+        selection = selection.keep(
+            np.flatnonzero(~early),
+            f"Left out {early.sum():,} lists, up to {last}, because {run.name} was trained on "
+            "later clicks.",
+        )
     return selection
 
 
-def _from_dataset(dataset: Dataset, split: str) -> Selection:
+def _undominated(selection: Selection) -> Selection:
+    keep, set_aside = fair_share(selection.lists, SMALLEST_FLOOD)
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
+    return selection.keep(np.flatnonzero(keep), f"Set aside {reasons}.")
+
+
+def _caveats(selection: Selection, runs: Sequence[Run], visitors: Sequence[Run]) -> list[str]:
+    """`visitors` are the runs that were trained on other data than the selection's."""
+    notes = []
+    if selection.simulated:
+        notes.append("These logs are simulated.")
+    else:
+        notes += [f"{run.name} was trained on simulated logs." for run in runs if run.simulated]
+    for run in visitors:
+        summary = run.dataset.summary
+        if not summary.simulated and not (summary.has_time and selection.lists.time.any()):
+            notes.append(
+                f"Without times, nothing shows that these lists came after the clicks that "
+                f"{run.name} was trained on. If they did not, its figures are too high."
+            )
+    notes += [
+        f"{run.name} started from a model whose sessions are unknown, and may include these."
+        for run in runs
+        if not run.folder.knows_ancestors()
+    ]
+    if selection.lists.user.any() and not selection.by_person:
+        notes.append(
+            f"There are fewer than {FEWEST_PEOPLE} people, so the intervals and tests resample "
+            "sessions, and hold for these people only."
+        )
+    return notes
+
+
+def _from_dataset(
+    dataset: Dataset, place: epath.Path, split: str, slice_by: str | None
+) -> Selection:
     blocks, summary = dataset.splits[split], dataset.summary
-    notes = ["These logs are simulated."] * summary.simulated
-    notes += [_RETRIEVED] * summary.retrieved
     lists = read_range(blocks, 0, sum(blocks.sizes))
-    return Selection(lists, dataset.catalog, summary.has_logged_order, notes)
+    name = str(place)
+    if summary.origin:
+        name += f" (from {_listed([epath.Path(path).name for path in summary.origin['paths']])})"
+    return Selection(
+        lists,
+        dataset.catalog,
+        summary.has_logged_order,
+        notes=[_RETRIEVED] * summary.retrieved,
+        source=name,
+        split=str(split),
+        simulated=summary.simulated or is_simulated(lists),
+        tags=_tags(_read_again(dataset, slice_by), lists) if slice_by else None,
+    )
 
 
 def _from_logs(source: Source, known: Catalog, slice_by: str | None, monitor: Monitor) -> Selection:
@@ -144,9 +204,26 @@ def _from_logs(source: Source, known: Catalog, slice_by: str | None, monitor: Mo
     log = read_log(source.paths, source.catalog or known, options, tag=slice_by)
     lists, retrieved = labelled_lists(log, options.carry_clicks)
     monitor.notice("\n".join(log.tally.lines()))
-    tags = _tags(log, lists) if slice_by else None
-    notes = [_RETRIEVED] * retrieved
-    return Selection(lists, log.catalog, log.has_rank and not retrieved, notes, tags)
+    return Selection(
+        lists,
+        log.catalog,
+        log.has_rank and not retrieved,
+        notes=[_RETRIEVED] * retrieved,
+        source=_listed(source.paths),
+        split=None,
+        simulated=is_simulated(lists),
+        tags=_tags(log, lists) if slice_by else None,
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(map(str, names[:3])) + more
+
+
+def _date(milliseconds: int) -> str:
+    moment = datetime.datetime.fromtimestamp(milliseconds // 1000, datetime.UTC)
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _read_again(dataset: Dataset, column: str) -> Log:

@@ -4,11 +4,13 @@ import functools
 from collections import Counter
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, Shaped
 
 from nis_jax import text
 from nis_jax.catalog import MUSIC, PODCAST, Catalog
 from nis_jax.dataset.dataset import Dataset
+from nis_jax.dataset.dominance import people
+from nis_jax.evaluation.anonymity import widely_shared
 from nis_jax.features.counts import COUNTS
 from nis_jax.features.lists import Lists
 
@@ -16,6 +18,7 @@ Slices = dict[str, Bool[np.ndarray, " lists"]]
 
 LONGEST_PLOTTED = 15
 MOST_VALUES = 20
+OTHERS = "(others)"
 
 
 def prefix_lengths(lists: Lists) -> Int[np.ndarray, " lists"]:
@@ -54,10 +57,16 @@ def standard_slices(lists: Lists, catalog: Catalog, training: Dataset) -> dict[s
     }
 
 
-def by_value(values: np.ndarray) -> Slices:
-    common = [value for value, _ in Counter(values).most_common(MOST_VALUES)]
-    slices = {value: values == value for value in sorted(common)}
-    return slices | {"(others)": ~np.logical_or.reduce(list(slices.values()))}
+def by_value(lists: Lists, values: Shaped[np.ndarray, " lists"]) -> Slices:
+    """The commonest of the values that may be shown, and the rest together."""
+    named = widely_shared(values.tolist(), people(lists)) - {OTHERS}
+    counts = Counter(value for value in values if value in named)
+    common = sorted(value for value, _ in counts.most_common(MOST_VALUES))
+    slices = {value: values == value for value in common}
+    rest = np.ones(len(lists), bool)
+    for chosen in slices.values():
+        rest &= ~chosen
+    return slices | {OTHERS: rest}
 
 
 def _spelled_right(lists: Lists, catalog: Catalog) -> Bool[np.ndarray, " pairs"]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from nis_jax.dataset.counting import MIN_PEOPLE
 from nis_jax.metrics.ranking import METRICS
 from nis_jax.metrics.significance import LEVEL
 
@@ -15,15 +16,24 @@ class Table(NamedTuple):
     """The columns after these hold figures."""
 
 
+def data_in_words(result: dict[str, Any]) -> str:
+    data = result["data"]
+    name = f"the {data['split']} split of {data['source']}" if data["split"] else data["source"]
+    period = f"from {data['start']} to {data['end']}" if data["start"] else "without times"
+    return f"Measured on {name}: {'simulated ' * data['simulated']}logs {period}."
+
+
 def main_table(result: dict[str, Any]) -> Table:
     rankers = result["rankers"]
     rows = [
         [*row, _number(own.get("intent_accuracy"))]
         for row, own in zip(_metric_rows(rankers), rankers.values(), strict=True)
     ]
+    people = f" of {result['people']:,} people" * (result["people"] != result["sessions"])
     note = (
-        f"{result['lists']:,} lists from {result['sessions']:,} sessions; {result['left_out']:,} "
-        f"more have no relevant item or only one candidate. {_legend(rankers)}"
+        f"{data_in_words(result)} {result['lists']:,} lists from {result['sessions']:,} "
+        f"sessions{people}; {result['left_out']:,} more have no relevant item or only one "
+        f"candidate. {_legend(result)}"
     )
     header = [*_METRIC_HEADER, "Intent accuracy"]
     return Table("Ranking quality", header, rows, " ".join([note, *result["notes"]]))
@@ -90,9 +100,15 @@ def prefix_tables(result: dict[str, Any]) -> list[Table]:
             f"Where {next(iter(result['rankers']))} {verb} most against {found['against']}",
             ["Prefix", "An item wanted", "Lists", "Mean change in NDCG@10"],
             [
-                [f"“{p['prefix']}”", p["wanted"], f"{p['lists']:,}", f"{p['mean_gain']:+.3f}"]
+                [
+                    f"“{p['prefix']}”",
+                    p["wanted"] or "-",
+                    f"{p['lists']:,}",
+                    f"{p['mean_gain']:+.3f}",
+                ]
                 for p in found[key]
             ],
+            f"Only prefixes that {MIN_PEOPLE} people typed, and items that as many wanted.",
             text_columns=2,
         )
         for key, verb in (("gains", "gains"), ("losses", "loses"))
@@ -106,8 +122,8 @@ def ablation_table(result: dict[str, Any]) -> Table:
         for row, own in zip(_metric_rows(rankers), rankers.values(), strict=True)
     ]
     note = (
-        f"Means over seeds, on {result['lists']:,} test lists. {_legend(rankers)} The tests do not "
-        "resample seeds: compare the last column too."
+        f"{data_in_words(result)} Means over seeds, on {result['lists']:,} lists. "
+        f"{_legend(result)} The tests do not resample seeds: compare the last column too."
     )
     header = [*_METRIC_HEADER, "NDCG@10 by seed"]
     return Table("Ablations", header, rows, " ".join([note, *result["notes"]]))
@@ -164,11 +180,14 @@ def _metric_rows(rankers: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _legend(rankers: dict[str, Any]) -> str:
-    return (
-        f"* differs from {next(iter(rankers))} (p < {LEVEL}, resampling whole sessions, "
-        "with Holm's correction)."
+def _legend(result: dict[str, Any]) -> str:
+    legend = (
+        f"* differs from {next(iter(result['rankers']))} (p < {LEVEL}, resampling whole "
+        f"{result['resampled']}, with Holm's correction)."
     )
+    if gate := result.get("gate"):
+        legend += f" The NDCG@10 of {gate['old']} is marked by the gate's own, uncorrected test."
+    return legend
 
 
 def _marked(own: dict[str, Any], metric: str) -> str:

@@ -1,5 +1,6 @@
 """A week of sessions, written as a log."""
 
+import hashlib
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from etils import epath
+from jaxtyping import Bool, Int
 
 from nis_jax import storage
 from nis_jax.catalog import Catalog
 from nis_jax.errors import NisError
+from nis_jax.features.lists import Lists
 from nis_jax.logs.database import literal, open_database
 from nis_jax.monitor import Monitor
 from nis_jax.retrieval.plain import PlainSearch
@@ -22,6 +25,9 @@ DAY_MS = 86_400_000
 SEARCHES_AGAIN = 0.15
 SESSIONS_PER_USER = 3
 SESSIONS_AT_ONCE = 2000
+USER_ID = "simulated-user-{}"
+"""It marks the logs as simulated, in every format and in the datasets made from them."""
+USERS_LOOKED_FOR = 10_000
 
 _KEYSTROKES = pa.schema(
     {
@@ -75,6 +81,20 @@ def simulate(
     return rows
 
 
+def is_simulated(lists: Lists) -> bool:
+    """Whether any of the simulator's first users is among them.
+
+    Lists keep only a hash of each user's ID: the last 8 bytes of its MD5.
+    """
+    names = (USER_ID.format(number).encode() for number in range(USERS_LOOKED_FOR))
+    hashes = b"".join(hashlib.md5(name, usedforsecurity=False).digest()[8:] for name in names)
+    return bool(np.isin(np.frombuffer(hashes, "<u8"), np.unique(lists.user)).any())
+
+
+def in_simulated_week(time: Int[np.ndarray, " times"]) -> Bool[np.ndarray, " times"]:
+    return (time >= WEEK_STARTS_MS) & (time < WEEK_STARTS_MS + DAYS * DAY_MS)
+
+
 def keystrokes(
     catalog: Catalog, sessions: int, seed: int, world: World, monitor: Monitor
 ) -> Iterator[pa.Table]:
@@ -86,14 +106,15 @@ def keystrokes(
         rows = []
         part = starts[first : first + SESSIONS_AT_ONCE]
         for number, start in enumerate(part, start=first):
-            session, user = f"s{seed}-{number}", rng.randrange(1 + sessions // SESSIONS_PER_USER)
+            session = f"s{seed}-{number}"
+            user = USER_ID.format(rng.randrange(1 + sessions // SESSIONS_PER_USER))
             time, searches, requests = WEEK_STARTS_MS + start, 0, 0
             while searches == 0 or rng.random() < SEARCHES_AGAIN:
                 searches += 1
                 wanted = int(np.searchsorted(cumulative[start // DAY_MS, :-1], rng.random()))
                 for key in look_for(wanted, catalog[wanted], search, world.typo_rate, rng):
                     time, requests = time + rng.randrange(120, 500), requests + 1
-                    ids = (session, f"u{user}", f"{session}-{searches}", f"{session}-r{requests}")
+                    ids = (session, user, f"{session}-{searches}", f"{session}-r{requests}")
                     shown = [catalog.item_id[index] for index in key.shown]
                     rows.append((*ids, time, key.prefix, shown, key.clicked, key.action))
                 time += rng.randrange(5_000, 120_000)
