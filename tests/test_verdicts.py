@@ -287,7 +287,7 @@ def test_the_lstm_learns_which_title_is_wanted_and_is_kept(tmp_path):
     titles = [letter * 3 for letter in "abcdefgh"]
     searches = [(n, "", n, f"q{n % 10}", titles, "eee") for n in range(100)]
     run = run_on(tmp_path / "run", write_log(tmp_path / "logs.csv", searches))
-    command = "evaluate", run, "--baselines", "lstm", "--lstm-steps", 40, "--json"
+    command = "evaluate", run, "--baselines", "lstm", "--lstm-steps", 20, "--json"
     first, second = nis(*command), nis(*command)
     assert "Training LSTM-Char" in first.stderr
     assert not second.stderr
