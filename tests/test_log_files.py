@@ -76,6 +76,10 @@ TABLES = {
     ],
     "other columns": [["", *HEADER, "x"], *([n, *row, "y"] for n, row in enumerate(ROWS))],
     "a space after the comma": changed("prefix", lambda prefix: " " + prefix),
+    "spaces around IDs": changed(
+        "item_id", lambda item: random.Random(item).choice([" {}", "{} "]).format(item)
+    ),
+    "no-break spaces around titles": changed("title", lambda title: f"\xa0{title}\xa0"),
     "TRUE": changed("click", lambda click: str(bool(click)).upper()),
     "yes": changed("click", lambda click: ["no", "Yes"][click]),
     "1.0": changed("click", float),

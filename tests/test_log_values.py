@@ -1,5 +1,6 @@
 """IDs, nulls, lists and times mean the same whichever tool exported them."""
 
+import hashlib
 import json
 import re
 from decimal import Decimal
@@ -104,6 +105,12 @@ def test_ids_that_differ_stay_apart(database, save, save_log):
     assert read_catalog(save("two.csv", item_id=["1", "1.0"], title="AA")).item_id == ["1", "1.0"]
     assert shown(save_log(item_id=["1", "1.0"], title="AB")) == [("1", "A"), ("1.0", "B")]
     assert values(database, save_log(request_id=["3.0", "3.1"]), "request_id") == ["3.0", "3.1"]
+
+
+@pytest.mark.parametrize("name", ["a", "s1", "é"])
+def test_sessions_keep_the_hashes_that_saved_runs_hold(name, database):
+    expected = int.from_bytes(hashlib.md5(name.encode()).digest()[8:], "little")
+    assert database.value("SELECT md5_number_lower(?)", name) == expected
 
 
 def test_a_saved_catalog_with_float_ids_still_matches(save_log):

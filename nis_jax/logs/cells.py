@@ -2,7 +2,7 @@
 
 from nis_jax.logs.database import literal
 
-_TYPED_TEXT = ("prefix", "user_query", "title")
+_TYPED = ("prefix", "user_query")
 _ITEM_IDS = ("item_id", "object_id")
 _OPTIONAL_TEXT = ("creator", "aliases", "type", "user", "session")
 WORDS_FOR_NOTHING = (
@@ -29,16 +29,26 @@ def is_item_id(column: str) -> bool:
 
 def null_markers(column: str) -> tuple[str, ...]:
     """What means "nothing" in this column. A song can be called NULL, and NA is a country."""
-    if column in _TYPED_TEXT:
+    if column in (*_TYPED, "title"):
         return (r"\N",)
     if column in _OPTIONAL_TEXT or (is_id(column) and not is_item_id(column)):
         return WORDS_FOR_NOTHING
     return (r"\N", "NULL")
 
 
+def trimmed(column: str) -> str:
+    """Spaces around a value mean nothing, except after what somebody typed."""
+    trim = "ltrim" if column in _TYPED else "trim"
+    is_ascii = f"strlen({column}) = length({column})"
+    # Trimming decodes every character, and most values have no need of it.
+    is_bare = f"{is_ascii} AND NOT starts_with({column}, ' ') AND NOT ends_with({column}, ' ')"
+    return f"CASE WHEN {is_bare} THEN {column} ELSE {trim}({column}) END"
+
+
 def without_markers(cell: str, markers: tuple[str, ...]) -> str:
-    nothing = ", ".join(map(literal, ("", *markers)))
-    return f"CASE WHEN NOT list_contains([{nothing}], {cell}) THEN {cell} END"
+    # DuckDB would turn a long IN into a join, which is slower.
+    is_nothing = " OR ".join(f"{cell} = {literal(marker)}" for marker in ("", *markers))
+    return f"CASE WHEN {is_nothing} THEN NULL ELSE {cell} END"
 
 
 def is_whole_number(cell: str) -> str:

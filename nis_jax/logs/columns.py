@@ -22,17 +22,12 @@ class Schema:
     kind: str = ""
     """`log` or `catalog`, as in `Renamed`."""
 
-    def recognised(self, header: Sequence[str], renamed: Renamed) -> int:
-        """How many of our columns a candidate header line names."""
-        found = {column_key(name) for name in header}
-        return sum(any(key in found for key in self._keys(name, renamed)) for name in self.names)
-
     def find(self, header: Sequence[str], renamed: Renamed) -> dict[str, int]:
         """Where in the header each of our columns is, for those that it has."""
         keys = [column_key(name) for name in header]
         places = {}
-        for name in self.names:
-            if found := [key for key in self._keys(name, renamed) if key in keys]:
+        for name, spellings in self._spellings(renamed).items():
+            if found := [key for key in spellings if key in keys]:
                 places[name] = keys.index(found[0])
         return places
 
@@ -66,10 +61,14 @@ class Schema:
         for_this_kind = as_names(renamed.get(f"{self.kind}.{name}", []))
         return for_this_kind + for_all if _is_shared(name) else for_all + for_this_kind
 
-    def _keys(self, name: str, renamed: Renamed) -> list[str]:
-        taken = {column_key(theirs) for ours in self.names for theirs in self.given(ours, renamed)}
-        usual = [key for key in map(column_key, (name, *self.names[name])) if key not in taken]
-        return [*map(column_key, self.given(name, renamed)), *usual]
+    def _spellings(self, renamed: Renamed) -> dict[str, list[str]]:
+        """The keys that each column may have, best first."""
+        given = {name: list(map(column_key, self.given(name, renamed))) for name in self.names}
+        taken = {key for keys in given.values() for key in keys}
+        return {
+            name: given[name] + [k for k in map(column_key, (name, *others)) if k not in taken]
+            for name, others in self.names.items()
+        }
 
 
 def as_names(names: str | Sequence[str]) -> list[str]:

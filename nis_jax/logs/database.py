@@ -11,6 +11,9 @@ import pyarrow as pa
 
 from nis_jax import storage
 
+# DuckDB's own gives the same number by way of a string of bits, in three times the time.
+_FASTER_HASH = "CREATE MACRO md5_number_lower(text) AS (md5_number(text) >> 64)::UBIGINT"
+
 
 @dataclass(frozen=True)
 class Database:
@@ -37,6 +40,7 @@ def open_database() -> Iterator[Database]:
     }
     with storage.scratch() as folder, duckdb.connect(folder / "logs.db", config=config) as session:
         session.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        session.execute(_FASTER_HASH)
         yield Database(session, folder)
 
 

@@ -84,7 +84,7 @@ def delimited_table(name: str, path: Path, schema: Schema, renamed: Renamed) -> 
     ]
     if not headers:
         raise NisError(f"{name} has no header in its first {HEADER_WITHIN} lines.")
-    known = [schema.recognised(header, renamed) for _, _, header in headers]
+    known = [len(schema.find(header, renamed)) for _, _, header in headers]
     if not max(known) and any(line.startswith('{"') for line in lines):
         raise NisError(f"{name}, line {headers[0][0]}: expected a JSON object. Remove the line.")
     if max(known):

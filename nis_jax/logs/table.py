@@ -62,15 +62,14 @@ class Table:
         if self.is_event_log:
             renamed = self.own_names(renamed)
         places = schema.match(self.name, self.header, renamed) if self.header else {}
-        # Spaces around a value mean nothing, except after what somebody typed.
-        trim = dict.fromkeys(places, "trim") | {"prefix": "ltrim", "user_query": "ltrim"}
-        text = {name: f"{trim[name]}({self.cells[place]})" for name, place in places.items()}
+        text = {name: self.cells[place] for name, place in places.items()}
         rows = _project(dict.fromkeys(schema.names, "NULL::VARCHAR") | text, self.source)
 
         as_written = {name: name for name in schema.names}
+        rows = _project(as_written | {name: sql.trimmed(name) for name in places}, rows)
         rows = _project(as_written | self._without_markers(list(places)), rows)
         if not self.is_event_log:
-            ids = {name: self.cells[place] for name, place in places.items() if sql.is_id(name)}
+            ids = {name: cell for name, cell in text.items() if sql.is_id(name)}
             rows = _project(as_written | self._as_ids(ids, rows), rows)
 
         filled = " OR ".join(f"{name} IS NOT NULL" for name in places) or "false"
@@ -172,7 +171,7 @@ def not_too_long(*columns: str) -> list[Check]:
 
 def is_null(column: str) -> str:
     """For columns that are not text, where the ways that exports spell "nothing" are not names."""
-    words = ", ".join(literal(word) for word in sorted({*map(str.lower, sql.WORDS_FOR_NOTHING)}))
+    words = ", ".join(map(literal, sorted({word.lower() for word in sql.WORDS_FOR_NOTHING})))
     return f"({column} IS NULL OR list_contains([{words}], lower({column})))"
 
 
@@ -189,11 +188,8 @@ def milliseconds(column: str) -> str:
     for pattern, replacement in _TO_ISO:
         tidied = f"regexp_replace({tidied}, '{pattern}', '{replacement}')"
     moment = f"coalesce(try_cast({iso} AS TIMESTAMPTZ), try_cast({tidied} AS TIMESTAMPTZ))"
-    # Parquet's times arrive so, and are spared the casts that find the unit.
-    is_microseconds = rf"regexp_full_match({column}, '[1-9]\d{{15}}')"
     return (
-        f"CASE WHEN {is_microseconds} THEN {column}::BIGINT // 1000 "
-        f"WHEN contains({column}, ':') OR {number} IS NULL THEN epoch_us({moment}) // 1000 "
+        f"CASE WHEN {number} IS NULL THEN epoch_us({moment}) // 1000 "
         f"WHEN {number} >= 0 THEN try_cast(floor({number} * {unit} + 0.01) AS BIGINT) END"
     )
 
