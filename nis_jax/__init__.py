@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from nis_jax.errors import NisError
 
 if TYPE_CHECKING:
+    from nis_jax.api import evaluate, train
     from nis_jax.features.inputs import Inputs
     from nis_jax.model.config import ModelConfig
     from nis_jax.model.model import Hit, Model, Ranking
     from nis_jax.model.saved import load
     from nis_jax.model.scorer import Scores, score
-    from nis_jax.serving.engine import Engine, SearchHit, SearchResults
+    from nis_jax.search.engine import Engine, SearchHit, SearchResults
 
 __all__ = [
     "Engine",
@@ -24,13 +25,16 @@ __all__ = [
     "Scores",
     "SearchHit",
     "SearchResults",
+    "evaluate",
     "load",
     "score",
+    "train",
 ]
 
 # Imported on first use, so that `nis --help` does not wait for JAX.
 _MODULES = {
-    **dict.fromkeys(["Engine", "SearchHit", "SearchResults"], "serving.engine"),
+    **dict.fromkeys(["Engine", "SearchHit", "SearchResults"], "search.engine"),
+    **dict.fromkeys(["train", "evaluate"], "api"),
     "Hit": "model.model",
     "Inputs": "features.inputs",
     "Model": "model.model",

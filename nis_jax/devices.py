@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax._src import hardware_utils
+from jax._src import hardware_utils, xla_bridge
 
 from nis_jax import storage
 
@@ -48,7 +48,12 @@ def _on_devices(tree: T) -> T:
 
 def shard(tree: T) -> T:
     """Splits the first axis over the local devices."""
-    return jax.tree.map(lambda x: x.reshape(jax.local_device_count(), -1, *x.shape[1:]), tree)
+    return split_rows(tree, jax.local_device_count())
+
+
+def split_rows(tree: T, parts: int) -> T:
+    """Each array as `parts` equal parts, along a new first axis."""
+    return jax.tree.map(lambda x: x.reshape(parts, len(x) // parts, *x.shape[1:]), tree)
 
 
 def first_replica(tree: T) -> T:
@@ -97,10 +102,11 @@ def release_programs() -> None:
 
 
 def configure_process(alone: bool = True) -> None:
-    """For a process that trains or evaluates, `alone` or as one host. Call it before JAX starts."""
+    """For a process that trains or evaluates, `alone` or as one host. Best before JAX starts."""
     use_compilation_cache()
     if (
         alone
+        and not xla_bridge.backends_are_initialized()  # In a notebook they may be.
         and jax.config.values["jax_num_cpu_devices"] < 0
         and "device_count" not in os.getenv("XLA_FLAGS", "")
     ):

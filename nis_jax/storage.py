@@ -282,10 +282,10 @@ class Format:
         return manifest
 
 
-DATASET = Format("dataset", version=1, private=True)
+DATASET = Format("dataset", version=2, private=True)
 RUN = Format("run", version=2)
 CHECKPOINT = Format("checkpoint", version=1)
-MODEL = Format("model", version=1)
+MODEL = Format("model", version=2)
 BASELINE = Format("baseline", version=1)
 ABLATION = Format("ablation", version=1)
 TREC = Format("trec", version=1)

@@ -75,6 +75,15 @@ def plain(text: str) -> str:
     return _single_spaced(folded.translate(_PUNCTUATION)) or folded
 
 
+plain_name = functools.lru_cache(maxsize=2**16)(plain)
+"""For items' names, which come up again and again. What people type is not kept."""
+
+
+def column_key(name: str) -> str:
+    """Columns are the same whatever their case, spaces, hyphens or underscores."""
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
 def _single_spaced(text: str) -> str:
     return (_SPACES.sub(" ", text) if "  " in text else text).lstrip(" ")
 

@@ -10,7 +10,7 @@ from nis_jax import Engine, NisError, storage
 from nis_jax.catalog import PODCAST, Catalog, Item
 from nis_jax.features.counts import ClickCounts, CountTable
 from nis_jax.retrieval import index
-from nis_jax.serving.highlights import highlights
+from nis_jax.search.highlights import highlights
 
 # Failures of other products, restated from public bug reports. The distractors are model-written.
 CASES = list(map(json.loads, (ROOT / "tests/search-cases.jsonl").read_text().splitlines()))

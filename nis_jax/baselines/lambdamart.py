@@ -12,11 +12,12 @@ from nis_jax.baselines.pmip import Pmip
 from nis_jax.baselines.ranker import Prediction
 from nis_jax.catalog import Catalog
 from nis_jax.dataset.dataset import Dataset
-from nis_jax.features.counts import COUNTS
 from nis_jax.features.inputs import Items, pad_rows
 from nis_jax.features.lists import Blocks, Lists, read_range
+from nis_jax.features.schema import Feature, Kind
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.metrics.ranking import CUTOFF, is_measurable, ranked_order
+from nis_jax.model import head_inputs
 from nis_jax.model.matching import match
 from nis_jax.monitor import Monitor
 
@@ -41,44 +42,72 @@ TRIED: list[dict[str, Any]] = [{"num_leaves": 7}, {"num_leaves": 31}]
 
 class Features:
     def __init__(self, training: Dataset, catalog: Catalog) -> None:
-        self._table = ItemTable.of(catalog, training.vocabulary())
+        self._schema = training.statistics.schema
+        self._table = ItemTable.of(catalog, training.vocabulary(), self._schema)
         self._items, self._pmip = jax.device_put(self._table.items), Pmip(catalog)
         self._intent = catalog.intent
 
+    @property
+    def categorical(self) -> list[int]:
+        """The columns that hold a category's code."""
+        widths = [1 if _is_coded(f) else head_inputs.width(f) for f in self._schema]
+        starts = np.cumsum([0, *widths]).tolist()
+        return [starts[place] for place, feature in enumerate(self._schema) if _is_coded(feature)]
+
     def __call__(self, lists: Lists) -> Float[np.ndarray, "pairs features"]:
-        items, item, owner = self._table.items, lists.item, lists.owner
-        counts = dict(zip(COUNTS, lists.counts.T.astype(np.float32), strict=True))
+        shared = self._of_the_schema(lists)
+        columns = [
+            *shared.values(),
+            np.stack(self._within_the_list(lists, shared["popularity"][:, 1]), axis=1),
+            self._match_features(lists),
+        ]
+        return np.concatenate(columns, axis=1, dtype=np.float32)
+
+    def _of_the_schema(self, lists: Lists) -> dict[str, Float[np.ndarray, "pairs values"]]:
+        """What the network's heads are given, with each pair as a list of its own."""
+        inputs = self._table.inputs(lists, lists.owner, np.arange(len(lists.item)), 1)
+        values = {}
+        for feature, expanded in head_inputs.expanded(inputs, self._schema).items():
+            columns = np.asarray(expanded)[:, 0]
+            if _is_coded(feature):
+                columns = np.where(columns.any(axis=1), columns.argmax(axis=1), np.nan)[:, None]
+            values[feature.name] = columns
+        return values
+
+    def _within_the_list(
+        self, lists: Lists, popularity: Float[np.ndarray, " pairs"]
+    ) -> list[Float[np.ndarray, " pairs"]]:
+        owner = lists.owner
         clicks, recent, relevant = (
-            np.expm1(counts[name])
+            np.expm1(lists.pair_features[name], dtype=np.float32)
             for name in ("item_clicks", "item_recent_clicks", "pair_relevant")
         )
-        popularity, pmip = np.asarray(items.popularity)[item], self._pmip(lists).relevance
+        log_total, log_typed = (
+            lists.request_features[name].astype(np.float32)[owner]
+            for name in ("all_clicks", "prefix_lists")
+        )
+        pmip = self._pmip(lists).relevance
         tier = self._pmip.tiers(pmip)
 
         def share(values: np.ndarray) -> np.ndarray:
             return values / np.bincount(owner, values + 1e-9)[owner]
 
         def place(values: np.ndarray) -> np.ndarray:
-            places = np.empty(len(item), np.float32)
+            places = np.empty(len(owner), np.float32)
             places[ranked_order(lists, values)] = lists.position
             return places
 
-        columns = [
-            *counts.values(),
+        return [
             # Counts grow through the log, and a tree cannot extrapolate. Rates stay in range.
-            *(np.log(x + 0.3) - counts["all_clicks"] for x in (clicks, recent)),
+            *(np.log(x + 0.3) - log_total for x in (clicks, recent)),
             np.log(relevant + 0.3) - np.log(clicks + 0.3),
-            relevant / np.exp(counts["prefix_lists"]),
-            *popularity.T,
-            np.asarray(items.type)[item],
-            self._intent[item],
+            relevant / np.exp(log_typed),
+            self._intent[lists.item],
             tier,
             lists.length[owner],
             *map(share, (clicks + 0.3, relevant, 4.0**tier, (clicks + 0.3) * 4.0**tier)),
-            *map(place, (pmip, recent + popularity[:, 1] / 1e3, popularity[:, 1] + 10 * tier)),
-            *self._match_features(lists).T,
+            *map(place, (pmip, recent + popularity / 1e3, popularity + 10 * tier)),
         ]
-        return np.stack(columns, axis=1, dtype=np.float32)
 
     def _match_features(self, lists: Lists) -> Float[np.ndarray, "pairs features"]:
         prefix = self._table.vocabulary.prefixes(lists.prefix.tolist())
@@ -93,23 +122,32 @@ class Features:
         return np.concatenate(parts)[: len(lists.item)]
 
 
+def _is_coded(feature: Feature) -> bool:
+    """Trees split best on a category as one column. A list of them needs a column for each."""
+    return feature.kind == Kind.CATEGORY and feature.slots == 1
+
+
 @jax.jit
 def _match(items: Items, prefix: Array, item: Array) -> Array:
     text, title_start = jax.numpy.asarray(items.text), jax.numpy.asarray(items.title_start)
     return match(prefix, text[item].T, title_start[item]).features
 
 
-def train(dataset: Dataset, folder: Path, monitor: Monitor) -> None:
-    """Validation picks the size of the trees and their number."""
+def train(dataset: Dataset, for_the_engine: bool, folder: Path, monitor: Monitor) -> None:
+    """Validation picks the size of the trees and their number.
+
+    `for_the_engine` adds the lists with the engine's candidates, as NIS's training does.
+    """
     features = Features(dataset, dataset.catalog)
 
     def table(blocks: Blocks, **options: Any) -> lightgbm.Dataset:
         lists = read_range(blocks, 0, MOST_LISTS)
         lists = lists.take(np.flatnonzero(is_measurable(lists) & (lists.missed == 0)))
+        options |= {"categorical_feature": features.categorical, "params": SETTINGS}
         return lightgbm.Dataset(features(lists), lists.label, group=lists.length, **options)
 
-    training = table(dataset.splits["train"], params=SETTINGS)
-    validation = table(dataset.splits["validation"], reference=training, params=SETTINGS)
+    training = table(dataset.training(engine=for_the_engine))
+    validation = table(dataset.splits["validation"], reference=training)
     results = []
     for choice in TRIED:
         booster = lightgbm.train(

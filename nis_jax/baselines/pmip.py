@@ -7,7 +7,6 @@ import numpy as np
 from nis_jax import text
 from nis_jax.baselines.ranker import Prediction
 from nis_jax.catalog import Catalog
-from nis_jax.features.counts import COUNTS
 from nis_jax.features.lists import Lists
 
 
@@ -26,7 +25,7 @@ class Pmip:
         pairs = zip(lists.owner.tolist(), lists.item.tolist(), strict=True)
         tiers = [_tier(typed[owner], *self._names(item)) for owner, item in pairs]
         # The bits of a half-precision number are a whole number in the same order.
-        clicks = lists.counts[:, list(COUNTS).index("item_clicks")].view(np.uint16)
+        clicks = lists.pair_features["item_clicks"].view(np.uint16)
         return Prediction(np.array(tiers) * 2.0**16 + clicks + self._popularity[lists.item])
 
     @staticmethod

@@ -29,7 +29,7 @@ def logged_order(lists: Lists) -> Prediction:
 
 
 def model_ranker(model: Model, catalog: Catalog) -> Ranker:
-    table = ItemTable.of(catalog, model.vocabulary)
+    table = ItemTable.of(catalog, model.vocabulary, model.config.features)
     scorer = ListScorer(model.config, table, devices.replicate(table.items))
     params = devices.replicate(model.params)
 

@@ -45,6 +45,8 @@ class Baselines:
     bert_model: str
     bert_steps: int | None = None
     lstm_steps: int | None = None
+    for_the_engine: bool = False
+    """Whether they will rank the engine's candidates, in place of logged ones."""
 
     def ranker(self, name: str, catalog: Catalog) -> Ranker:
         if name == "logged":
@@ -69,9 +71,11 @@ class Baselines:
 
         def fit(folder: Path) -> None:
             self.monitor.notice("Training LambdaMART.")
-            lambdamart.train(self.dataset, folder, self.monitor)
+            lambdamart.train(self.dataset, self.for_the_engine, folder, self.monitor)
 
-        with kept(self.run.baselines / "lambdamart", {}, fit) as folder:
+        name = "lambdamart-engine" if self.for_the_engine else "lambdamart"
+        settings = {"features": [feature.name for feature in self.dataset.statistics.schema]}
+        with kept(self.run.baselines / name, settings, fit) as folder:
             return lambdamart.LambdaMart(folder, self.dataset, catalog)
 
     def _bert(self, catalog: Catalog) -> Ranker:

@@ -14,6 +14,7 @@ def prepare(
     logs: Annotated[list[str], Argument(help="Log files, folders or globs.")],
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
     catalog: options.CatalogFile = None,
+    config: options.ConfigFile = None,
     overwrite: options.Overwrite = False,
     column: options.Columns = None,
     encoding: options.Encoding = "utf-8",
@@ -25,7 +26,7 @@ def prepare(
     from nis_jax.cli.console import ConsoleMonitor
     from nis_jax.dataset.source import Source
 
-    source = Source(logs, catalog, options.read_options(column, encoding, raw_clicks))
+    source = Source(logs, catalog, options.read_options(column, encoding, raw_clicks, config))
     with ConsoleMonitor() as monitor:
         source.prepare_into(epath.Path(out), overwrite, monitor)
         monitor.notice(f"Wrote {out}")
@@ -36,6 +37,7 @@ def simulate(
     catalog: Annotated[
         str | None, Option(metavar="FILE", help="Default: the built-in catalog.")
     ] = None,
+    config: options.ConfigFile = None,
     sessions: Annotated[int, Option(min=1)] = 20_000,
     seed: Annotated[int, Option(min=0, help="Picks the typists.")] = 0,
     overwrite: options.Overwrite = False,
@@ -59,7 +61,9 @@ def simulate(
         raise NisError(f"{out} exists. Pass --overwrite to replace it.")
     given = {"skew": skew, "drift": drift, "typo_rate": typo_rate}
     world = World(world_seed, **{name: value for name, value in given.items() if value is not None})
-    items = read_catalog(catalog or built_in_catalog(), options.read_options(column, encoding))
+    items = read_catalog(
+        catalog or built_in_catalog(), options.read_options(column, encoding, config=config)
+    )
     with ConsoleMonitor() as monitor:
         rows = simulation.simulate(
             items, out, sessions=sessions, seed=seed, world=world, monitor=monitor

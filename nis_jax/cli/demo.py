@@ -21,7 +21,7 @@ def demo(
     from nis_jax.catalog import built_in_catalog
     from nis_jax.cli.console import print_tables
     from nis_jax.dataset.source import Source
-    from nis_jax.evaluation.evaluate import Request, predict, summarize
+    from nis_jax.evaluation.evaluate import Options, predict, summarize
     from nis_jax.evaluation.tables import Table, main_table
     from nis_jax.training.run import train
 
@@ -30,7 +30,7 @@ def demo(
         if warning := devices.unused_accelerator():
             monitor.notice(f"Warning: {warning}")
         train(source, out, options.settings("default", steps=steps), monitor, overwrite=overwrite)
-        result = summarize(predict(Request([out]), monitor))
+        result = summarize(predict(Options([out]), monitor))
     print_tables(main_table(result))
 
     engine, rows = nis_jax.Engine.open(out), []

@@ -28,6 +28,10 @@ def evaluate(
         Option(metavar="DATASET|LOGS", help="Default: the latest run's dataset. May be repeated."),
     ] = None,
     catalog: options.CatalogFile = None,
+    config: options.ConfigFile = None,
+    engine: Annotated[
+        bool, Option("--engine", help="Ask the whole search engine each keystroke again.")
+    ] = False,
     split: Annotated[Split, Option(help="Which part of a dataset.")] = Split.test,
     sample: Annotated[int | None, Option(min=1, help="Use only this many lists.")] = None,
     slice_by: Annotated[str | None, Option(metavar="COLUMN", help="A column of the logs.")] = None,
@@ -66,21 +70,22 @@ def evaluate(
     from nis_jax.cli.console import print_json, print_tables
     from nis_jax.dataset.source import Source
     from nis_jax.evaluation import tables
-    from nis_jax.evaluation.evaluate import Request
+    from nis_jax.evaluation.evaluate import Options
     from nis_jax.evaluation.gate import in_words
     from nis_jax.evaluation.outputs import evaluate_and_write
 
     if not data and (catalog or raw_clicks):
         raise NisError("--catalog and --raw-clicks apply to logs. Give those with --data.")
-    reading = options.read_options(column, encoding, raw_clicks)
-    request = Request(
+    reading = options.read_options(column, encoding, raw_clicks, config)
+    request = Options(
         runs=runs,
         data=Source(data, catalog, reading) if data else None,
+        engine=engine,
         split=split,
         sample=sample,
         baselines=None if baselines is None else baselines.split(","),
         scores=options.pairs("--scores", "NAME=FILE", scores),
-        options=reading,
+        reading=reading,
         slice_by=slice_by,
         bert_model=bert_model,
         bert_steps=bert_steps,
@@ -94,7 +99,8 @@ def evaluate(
         print_json(result)
     else:
         by_slice = tables.slice_table(result, list(result["slices"]))
-        print_tables(tables.main_table(result), *tables.raw_click_tables(result), by_slice)
+        extras = [*tables.signal_tables(result), *tables.raw_click_tables(result)]
+        print_tables(tables.main_table(result), *extras, by_slice)
     if verdict := result.get("gate"):
         monitor.notice(in_words(verdict))
         raise Exit(0 if verdict["passed"] else GATE_FAILED)
@@ -120,7 +126,7 @@ def ablate(
     from nis_jax.evaluation import ablation, tables
     from nis_jax.training import hosts, run
 
-    source = Source(data, catalog, options.read_options(column, encoding, raw_clicks))
+    source = Source(data, catalog, options.read_options(column, encoding, raw_clicks, config))
     settings = options.settings("paper", config, steps=steps)
     with options.on_hosts() as monitor:
         run.require_accelerator()
@@ -132,6 +138,7 @@ def ablate(
 def analyze(
     logs: Annotated[list[str], Argument(help="Log files, folders or globs.")],
     catalog: options.CatalogFile = None,
+    config: options.ConfigFile = None,
     as_json: options.AsJson = False,
     report: Report = None,
     column: options.Columns = None,
@@ -147,7 +154,8 @@ def analyze(
 
     if report:
         pages.check_target(epath.Path(report))
-    log = read_log(logs, catalog, options.read_options(column, encoding), titles_needed=False)
+    reading = options.read_options(column, encoding, config=config)
+    log = read_log(logs, catalog, reading, titles_needed=False, known=())
     result = analysis.analyze(log)
     ConsoleMonitor().notice("\n".join(log.tally.lines()))
     if report:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -24,6 +25,22 @@ COMMANDS: list[Callable[..., None]] = [
 ]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nis-jax {version('nis-jax')}")
+        raise typer.Exit
+
+
+def _with_version(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def build_app(*commands: Callable[..., None]) -> typer.Typer:
     app = typer.Typer(
         help="Neural Instant Search: re-rank music and podcasts after each keystroke.",
@@ -32,6 +49,8 @@ def build_app(*commands: Callable[..., None]) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+    if not commands:
+        app.callback()(_with_version)
     for command in commands or COMMANDS:
         app.command(no_args_is_help=command.__name__ != "demo")(command)
     return app

@@ -21,7 +21,9 @@ CatalogFile = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command made before.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-ConfigFile = Annotated[str | None, Option(metavar="FILE.toml", help="Changes to the preset.")]
+ConfigFile = Annotated[
+    str | None, Option(metavar="FILE.toml", help="Your own columns, and changes to the preset.")
+]
 Steps = Annotated[int | None, Option(min=1, help="Default: chosen from the data.")]
 Columns = Annotated[
     list[str] | None,
@@ -62,13 +64,14 @@ def pairs(option: str, shape: str, values: list[str] | None) -> dict[str, str]:
 
 
 def read_options(
-    column: list[str] | None, encoding: str, raw_clicks: bool = False
+    column: list[str] | None, encoding: str, raw_clicks: bool = False, config: str | None = None
 ) -> "ReadOptions":
+    from nis_jax.logs.config_file import ConfigFile
     from nis_jax.logs.options import ReadOptions
 
     named = _by_name("--column", "OURS=YOURS, as in prefix=typed", column)
     columns = {ours: theirs[0] if len(theirs) == 1 else theirs for ours, theirs in named.items()}
-    return ReadOptions(columns, encoding, carry_clicks=not raw_clicks)
+    return ConfigFile.read(config).applied_to(ReadOptions(columns, encoding, not raw_clicks))
 
 
 def _by_name(option: str, shape: str, values: list[str] | None) -> dict[str, list[str]]:
@@ -82,10 +85,15 @@ def _by_name(option: str, shape: str, values: list[str] | None) -> dict[str, lis
 
 
 def settings(preset: str, file: str | None = None, **training: int | None) -> "Config":
-    from nis_jax.training.config import PRESETS
+    from nis_jax.logs.config_file import ConfigFile
+    from nis_jax.training.config import preset_with
 
-    config = PRESETS[preset].updated_from(file) if file else PRESETS[preset]
-    return config.updated({"training": {k: v for k, v in training.items() if v is not None}})
+    changes = ConfigFile.read(file).changes
+    try:
+        preset_with(preset, changes)
+    except NisError as error:
+        raise NisError(f"{file}: {error}") from None
+    return preset_with(preset, changes, **training)
 
 
 @contextmanager

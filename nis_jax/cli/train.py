@@ -46,7 +46,7 @@ def train(
     from nis_jax.training import run
 
     settings = options.settings(preset, config, steps=steps, seed=seed)
-    source = Source(data or [], catalog, options.read_options(column, encoding, raw_clicks))
+    source = Source(data or [], catalog, options.read_options(column, encoding, raw_clicks, config))
     with options.on_hosts(coordinator, hosts, host_index, host_timeout) as monitor:
         run.require_accelerator()
         run.train(

@@ -13,13 +13,16 @@ from jaxtyping import Bool, Float, Int
 from nis_jax import hashing
 from nis_jax.catalog import UNKNOWN_INTENT
 from nis_jax.dataset.schedule import Reader, Schedule
-from nis_jax.features.inputs import NO_ITEM, SHARED_ROW, AnyArray, Inputs, Items, spread
+from nis_jax.features.inputs import SHARED_ROW, AnyArray, Inputs, Items, spread
 from nis_jax.features.lists import Blocks, Lists
+from nis_jax.features.schema import Level, Source
 from nis_jax.features.vocabulary import ItemTable
 
 T = TypeVar("T")
 
 LISTS_AT_ONCE = 2**14
+SIGNAL_DROPOUT = 0.1
+"""Each of the log's own columns is hidden from this share of lists, since a caller may omit it."""
 
 
 class Batch(NamedTuple):
@@ -28,14 +31,15 @@ class Batch(NamedTuple):
     prefix: Int[AnyArray, "*lists characters"]
     candidates: Int[AnyArray, "*lists candidates"]
     item_row: Int[AnyArray, "*lists candidates"]
-    counts: Float[AnyArray, "*lists candidates counts"]
+    request: Float[AnyArray, "*lists columns"]
+    pair: Float[AnyArray, "*lists candidates columns"]
     label: Bool[AnyArray, "*lists candidates"]
     pair_weight: Float[AnyArray, "*lists candidates"]
     intent: Int[AnyArray, "*lists"]
     weight: Float[AnyArray, "*lists"]  # 0 for a slot that holds no list.
 
     def inputs(self, items: Items) -> Inputs:
-        return Inputs(self.prefix, self.candidates, self.item_row, self.counts, items)
+        return Inputs(self.prefix, self.candidates, self.item_row, self.request, self.pair, items)
 
 
 @dataclass(frozen=True)
@@ -47,31 +51,43 @@ class Batcher:
 
     def batch(self, lists: Lists, epoch: int, cells: Int[np.ndarray, " lists"], size: int) -> Batch:
         """`size` slots, with each list in its cell. Randomness is keyed by the list."""
-        key = (hashing.uniform(self.seed, epoch, lists.session, lists.turn) * 2**53).astype(
-            np.int64
-        )
+        draw = hashing.uniform(self.seed, epoch, lists.session, lists.turn)
+        key = (draw * 2**53).astype(np.int64)
         lists, pair_weight = sampled(lists, self.candidates, key)
-        dropped = hashing.uniform(key[lists.owner] + lists.item) < self.item_dropout
+        lists = self._with_signals_hidden(lists, key)
         flat = cells[lists.owner] * self.candidates + lists.position
 
         def by_list(values: np.ndarray, blank: int) -> np.ndarray:
             return spread(values, cells, (size,), blank)
 
-        def by_pair(values: np.ndarray, blank: int) -> np.ndarray:
-            return spread(values, flat, (size, self.candidates), blank)
+        def by_pair(values: np.ndarray) -> np.ndarray:
+            return spread(values, flat, (size, self.candidates))
 
+        list_of_slot = by_list(np.arange(len(lists)), len(lists))
+        inputs = self.table.inputs(lists, list_of_slot, flat, self.candidates)
+        dropped = hashing.uniform(key[lists.owner] + lists.item) < self.item_dropout
         return Batch(
-            prefix=by_list(self.table.vocabulary.prefixes(lists.prefix.tolist()), 0),
-            candidates=by_pair(lists.item, NO_ITEM),
-            item_row=by_pair(
-                np.where(dropped, SHARED_ROW, self.table.rows[lists.item]), SHARED_ROW
-            ),
-            counts=by_pair(lists.counts, 0),
-            label=by_pair(lists.label, 0),
-            pair_weight=by_pair(pair_weight, 0),
+            prefix=inputs.prefix,
+            candidates=inputs.candidates,
+            item_row=np.where(by_pair(dropped), SHARED_ROW, inputs.item_row),
+            request=inputs.request,
+            pair=inputs.pair,
+            label=by_pair(lists.label),
+            pair_weight=by_pair(pair_weight),
             intent=by_list(lists.intent, UNKNOWN_INTENT),
             weight=by_list((lists.length > 0).astype(np.float32), 0),
         )
+
+    def _with_signals_hidden(self, lists: Lists, key: Int[np.ndarray, " lists"]) -> Lists:
+        for number, feature in enumerate(self.table.schema):
+            is_request = feature.level == Level.REQUEST
+            stored = lists.request_features if is_request else lists.pair_features
+            if feature.source == Source.LOG and feature.name in stored:
+                hidden = hashing.uniform(number, key) < SIGNAL_DROPOUT
+                values = stored[feature.name].copy()
+                values[hidden if is_request else hidden[lists.owner]] = np.nan
+                lists = lists.with_features(**{feature.level.value: {feature.name: values}})
+        return lists
 
 
 def sampled(
@@ -112,8 +128,8 @@ def batches(
             step += count
 
     for whole in _ahead(itertools.starmap(batcher.batch, _ahead(read()))):
-        parts = (array.reshape(-1, len(slots), *array.shape[1:]) for array in whole)
-        yield from itertools.starmap(Batch, zip(*parts, strict=True))
+        for first in range(0, len(whole.weight), len(slots)):
+            yield Batch._make(array[first : first + len(slots)] for array in whole)
 
 
 def _ahead(items: Iterator[T]) -> Iterator[T]:

@@ -4,6 +4,7 @@ Counts never include the list's own session or, where there are times, anything 
 a list's own click from a total would not do: the item embedding can learn the total and undo it.
 """
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,178 +12,186 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from nis_jax import hashing
-from nis_jax.catalog import MUSIC, PODCAST, Catalog
-from nis_jax.features.counts import (
-    COUNTS,
-    UNSEEN,
-    ClickCounts,
-    CountTable,
-    longest_known,
-    prefix_key,
-)
-from nis_jax.features.lists import Lists, changes, latest
+from nis_jax.catalog import MUSIC, NO_ITEM, PODCAST, Catalog
+from nis_jax.dataset.dataset import TEST, TRAIN, VALIDATION
+from nis_jax.features.built_in import COUNTS
+from nis_jax.features.compute import featurized
+from nis_jax.features.counter import Counter, Totals
+from nis_jax.features.counts import ClickCounts, count_key, key_parts, prefix_key
+from nis_jax.features.lists import Features, Lists, changes, latest, split_key
 
 MIN_PEOPLE = 5
 """A prefix is counted only once this many people have typed it, since models get passed around."""
-TIME_BLOCKS = 64
-BLOCKS_IN_PERIOD = 8
 FOLDS = 5
-HALF_LIFE = 0.25
-"""For recent clicks, as a share of the log's lists."""
 LISTS_AT_ONCE = 200_000
 
 
+class Events(NamedTuple):
+    owner: Int[np.ndarray, " events"]
+    """The list at which each happened."""
+    item: Int[np.ndarray, " events"]
+
+
+def _pairs(lists: Lists, chosen: Bool[np.ndarray, " pairs"]) -> Events:
+    pairs = np.flatnonzero(chosen)
+    return Events(np.searchsorted(lists.start, pairs, "right") - 1, lists.item[pairs])
+
+
+def _wanted(lists: Lists) -> Events:
+    """Items that were relevant in a list, or that its search went on to click."""
+    shown, later = _pairs(lists, lists.label), np.flatnonzero(lists.wanted != NO_ITEM)
+    return Events(np.append(shown.owner, later), np.append(shown.item, lists.wanted[later]))
+
+
+def _typed(chosen: Bool[np.ndarray, " lists"]) -> Events:
+    return Events(np.flatnonzero(chosen), np.zeros(chosen.sum(), np.int32))
+
+
+EVENTS: dict[str, Callable[[Lists], Events]] = {
+    "clicked": lambda lists: _pairs(lists, lists.clicked),
+    "wanted": _wanted,
+    "typed": lambda lists: _typed(np.ones(len(lists), bool)),
+    "music": lambda lists: _typed(lists.intent == MUSIC),
+    "podcast": lambda lists: _typed(lists.intent == PODCAST),
+}
+
+
 class Period(NamedTuple):
-    """Training lists, and counts that hold neither their sessions nor their future."""
+    """Some lists, and the moment whose counts they get."""
 
     lists: Int[np.ndarray, " chosen"]
-    counts: ClickCounts
+    split: int
+    now: float
+    hidden: Bool[np.ndarray, " lists"] | None = None
+    """Lists that are not counted, though they came before."""
 
 
-class Counted(NamedTuple):
-    lists: Lists
-    counts: dict[str, ClickCounts]
-    """Those `before_test`, and those over `everything`."""
-    periods: list[Period]
+class Timeline:
+    """A log's counts at any moment. A session's lists are together, and in order.
+
+    The clock runs from 0 to 1 through the log's lists. Without times, it is the split's number.
+    """
+
+    def __init__(
+        self, lists: Lists, split: Int[np.ndarray, " lists"], catalog: Catalog, has_time: bool
+    ) -> None:
+        self._catalog, self._split, self._has_time = catalog, split, has_time
+        self._session = lists.session
+        by_split: np.ndarray = split.astype(np.float64)
+        self._started, ended = _on_the_clock(lists) if has_time else (by_split, by_split)
+        self._end = 1.0 if has_time else TEST + 1.0
+        self._prefixes, prefix = _numbered_prefixes(lists)
+        self._counters: dict[str, tuple[Counter, Int[np.ndarray, " events"]]] = {}
+        for name, count in COUNTS.items():
+            owner, item = EVENTS[count.events](lists)
+            if "prefix" in count.by:  # A choice under a filter says little of the prefix alone.
+                unfiltered = lists.filter[owner] == ""
+                owner, item = owner[unfiltered], item[unfiltered]
+            key = count_key(count.by, prefix=prefix[owner], item=item)
+            self._counters[name] = Counter(key, lists.person[owner], ended[owner]), owner
+
+    def periods(self, in_training: int) -> list[Period]:
+        """The training split in about that many parts, then validation, then test."""
+        held_out = [self._period(self._split == each, each) for each in (VALIDATION, TEST)]
+        return [each for each in [*self._training(in_training), *held_out] if len(each.lists)]
+
+    def counts(self, period: Period | None = None) -> ClickCounts:
+        """What the period's lists may see. Without a period, the counts of the whole log."""
+        now, hidden = (period.now, period.hidden) if period else (self._end, None)
+        totals = {}
+        for name, (counter, owner) in self._counters.items():
+            half_life = COUNTS[name].half_life if self._has_time else None
+            totals[name] = counter.before(now, half_life, None if hidden is None else hidden[owner])
+        totals = _with_no_query_ruling(totals, len(self._catalog))
+        return self._without_rare_prefixes(totals)
+
+    def _training(self, parts: int) -> Iterator[Period]:
+        is_training = self._split == TRAIN
+        if self._has_time:
+            edges = np.quantile(self._started[is_training], np.arange(1, parts) / parts)
+            part = np.searchsorted(edges, self._started, "right")
+            for number in range(parts):
+                yield self._period(is_training & (part == number), TRAIN)
+        else:  # Nothing is earlier than anything else, so each fold of sessions sees the others.
+            fold = (hashing.uniform(self._session, 1) * FOLDS).astype(int)
+            for number in range(FOLDS):
+                own = is_training & (fold == number)
+                yield Period(np.flatnonzero(own), TRAIN, now=VALIDATION, hidden=own)
+
+    def _period(self, chosen: Bool[np.ndarray, " lists"], split: int) -> Period:
+        return Period(np.flatnonzero(chosen), split, self._started[chosen].min(initial=self._end))
+
+    def _without_rare_prefixes(self, totals: dict[str, Totals]) -> ClickCounts:
+        typists = totals["prefix_lists"]
+        common = typists.keys[typists.sums >= MIN_PEOPLE]
+        row_of = np.full(len(self._prefixes), -1)
+        row_of[common] = np.arange(len(common))
+        for name, total in totals.items():
+            by = COUNTS[name].by
+            if "prefix" in by:
+                parts = key_parts(by, total.keys)
+                parts["prefix"] = row_of[parts["prefix"]]
+                renumbered = Totals(count_key(by, **parts), total.sums)
+                totals[name] = renumbered.where(parts["prefix"] >= 0)
+        return ClickCounts(self._catalog.item_id, [self._prefixes[row] for row in common], totals)
 
 
 def with_counts(
     lists: Lists,
-    split: Int[np.ndarray, " lists"],
     catalog: Catalog,
-    has_time: bool,
-    blank: bool = False,
-) -> Counted:
-    """Validation and test lists get the counts as they stood at the start of their split.
+    counted: Iterable[tuple[Int[np.ndarray, " chosen"], ClickCounts]],
+) -> Lists:
+    """The lists with their built-in features, each from the counts that it is listed with."""
+    request: dict[str, np.ndarray] = {}
+    pair: dict[str, np.ndarray] = {}
+    bare = replace(lists, request_features={}, pair_features={})
+    for indices, counts in counted:
+        for chosen in np.array_split(indices, 1 + len(indices) // LISTS_AT_ONCE):
+            part = featurized(bare.take(chosen), catalog, counts)
+            _fill(request, len(lists), chosen, part.request_features)
+            _fill(pair, len(lists.item), bare.pairs_of(chosen), part.pair_features)
+    return lists.with_features(request, pair)
 
-    With `blank`, nothing is counted.
+
+def _fill(
+    whole: dict[str, np.ndarray], size: int, rows: Int[np.ndarray, " rows"], part: Features
+) -> None:
+    for name, values in part.items():
+        if name not in whole:
+            whole[name] = np.zeros((size, *values.shape[1:]), values.dtype)
+        whole[name][rows] = values
+
+
+def _on_the_clock(lists: Lists) -> tuple[Float[np.ndarray, " lists"], Float[np.ndarray, " lists"]]:
+    """When each list's session started, and when its search ended."""
+    clock = np.searchsorted(np.sort(lists.time), lists.time) / len(lists)
+    search_starts = changes(lists.session, lists.search)
+    search_ends = np.maximum.reduceat(clock, np.flatnonzero(search_starts))
+    return clock[latest(changes(lists.session))], search_ends[np.cumsum(search_starts) - 1]
+
+
+def _numbered_prefixes(lists: Lists) -> tuple[list[str], Int[np.ndarray, " lists"]]:
+    key_of = {prefix: prefix_key(prefix) for prefix in set(lists.prefix)}
+    keys = sorted(set(key_of.values()))
+    row_of = {key: row for row, key in enumerate(keys)}
+    return keys, np.array([row_of[key_of[prefix]] for prefix in lists.prefix], np.int64)
+
+
+def _with_no_query_ruling(totals: dict[str, Totals], items: int) -> dict[str, Totals]:
+    """Clicks after one query lift an item for that query, and hardly at all for any other.
+
+    In an item's count, its commonest query weighs no more than all its others together, or than
+    MIN_PEOPLE. Nor can the item be wanted for an unclicked prefix more often than that count.
     """
-    tally, periods = _Tally(lists, catalog, has_time, blank), list[Period]()
-    counts = np.zeros((len(lists.item), len(COUNTS)), np.float16)
+    clicks, by_query, wanted = totals["item_clicks"], totals["pair_clicks"], totals["pair_relevant"]
+    commonest = np.zeros(items, np.float32)
+    np.maximum.at(commonest, split_key(by_query.keys)[1], by_query.sums)
+    others = (clicks.sums - commonest[clicks.keys]).clip(min=0)
+    fair = Totals(clicks.keys, np.minimum(clicks.sums, others + np.maximum(others, MIN_PEOPLE)))
 
-    def fill(chosen: Bool[np.ndarray, " lists"], table: CountTable) -> None:
-        for part in _parts(chosen):
-            pairs = lists.pairs_of(part)
-            prefix = np.repeat(tally.prefix_rows(part, table), lists.length[part], axis=0)
-            counts[pairs] = table.look_up(prefix, lists.item[pairs])
-
-    if has_time:
-        started = lists.time[latest(changes(lists.session))]
-        search = np.cumsum(changes(lists.session, lists.search)) - 1
-        ended = np.maximum.reduceat(lists.time, np.flatnonzero(changes(search)))[search]
-        edges = np.quantile(started[split == 0], np.arange(1, TIME_BLOCKS) / TIME_BLOCKS)
-        block = np.where(split == 0, np.searchsorted(edges, started, "right"), TIME_BLOCKS + split)
-        for index in np.unique(block):
-            chosen = block == index
-            table = tally.table(ended < started[chosen].min())
-            fill(chosen, table)
-            period = np.flatnonzero(block // BLOCKS_IN_PERIOD == index // BLOCKS_IN_PERIOD)
-            if index < TIME_BLOCKS and index == block[period].min():
-                periods.append(Period(period, tally.named(table)))
-    else:
-        fold = (hashing.uniform(lists.session, 1) * FOLDS).astype(int)
-        for index in range(FOLDS):
-            chosen, table = (
-                (split == 0) & (fold == index),
-                tally.table((split == 0) & (fold != index)),
-            )
-            fill(chosen, table)
-            periods.append(Period(np.flatnonzero(chosen), tally.named(table)))
-        fill(split == 1, tally.table(split < 1))
-        table = tally.table(split < 2)
-        fill(split == 2, table)
-    everything = tally.table(np.ones(len(lists), bool))
-    named = {"before_test": tally.named(table), "everything": tally.named(everything)}
-    return Counted(replace(lists, counts=counts), named, periods)
-
-
-def _parts(chosen: Bool[np.ndarray, " lists"]) -> list[Int[np.ndarray, " part"]]:
-    indices = np.flatnonzero(chosen)
-    return np.array_split(indices, 1 + len(indices) // LISTS_AT_ONCE)
-
-
-class _Tally:
-    """Counts over any subset of the lists."""
-
-    def __init__(self, lists: Lists, catalog: Catalog, has_time: bool, blank: bool) -> None:
-        self._catalog, self._intent, self._blank = catalog, lists.intent, blank
-        keys = {prefix: prefix_key(prefix) for prefix in set(lists.prefix)}
-        self._keys = sorted(set(keys.values()))
-        index = {key: row for row, key in enumerate(self._keys)}
-        self.prefix = np.array([index[keys[prefix]] for prefix in lists.prefix], np.int64)
-
-        self._length = np.array([*map(len, self._keys), 0])
-        self._parent = np.array(
-            [*(longest_known(key[:-1], index)[0] for key in self._keys), UNSEEN]
-        )
-
-        person = np.where(lists.user != 0, lists.user, lists.session)
-        order = np.lexsort((person, self.prefix))
-        first = changes(self.prefix[order], person[order])
-        self._typist = np.empty(len(lists), np.int64)  # Numbers each (prefix, person).
-        self._typist[order] = np.cumsum(first) - 1
-        self._typist_prefix = self.prefix[order][first]
-
-        # A click's weight doubles every half-life; a table rescales so that the newest weighs 1.
-        age = np.searchsorted(np.sort(lists.time), lists.time) / len(lists) * has_time
-        self._growth: Float[np.ndarray, " lists"] = 2 ** (age / HALF_LIFE)
-        relevant = np.flatnonzero(lists.label)
-        self._relevant_owner = np.searchsorted(lists.start, relevant, "right") - 1
-        key = self.prefix[self._relevant_owner] << 32 | lists.item[relevant]
-        self._pairs, self._relevant_pair = np.unique(key, return_inverse=True)
-        self._relevant_item = lists.item[relevant]
-        self._is_click = lists.clicked[relevant]
-
-    def prefix_rows(
-        self, part: Int[np.ndarray, " part"], table: CountTable
-    ) -> Int[np.ndarray, "part 2"]:
-        """What `ClickCounts.prefix_rows` gives, without building its dictionary for each table."""
-        row = self.prefix[part]
-        while (climbing := (row != UNSEEN) & (table.by_prefix[row, 0] == 0)).any():
-            row[climbing] = self._parent[row[climbing]]
-        return np.stack([row, self._length[self.prefix[part]] - self._length[row]], axis=1)
-
-    def table(self, counted: Bool[np.ndarray, " lists"]) -> CountTable:
-        counted = counted & (not self._blank)
-        rows, counted_pairs = len(self._catalog) + 1, counted[self._relevant_owner]
-        clicks = counted_pairs & self._is_click
-        item, growth = self._relevant_item[clicks], self._growth[self._relevant_owner[clicks]]
-        recent = np.bincount(item, growth / growth.max(initial=1), rows)
-        by_item = np.stack([np.bincount(item, minlength=rows), recent], axis=1)
-
-        has_typed = np.zeros(len(self._typist_prefix), bool)
-        has_typed[self._typist[counted]] = True
-        people = np.bincount(self._typist_prefix[has_typed], minlength=len(self._keys) + 1)
-        kinds = counted, counted & (self._intent == MUSIC), counted & (self._intent == PODCAST)
-        by_prefix = np.stack([np.bincount(self.prefix[k], minlength=len(people)) for k in kinds], 1)
-        by_prefix[people < MIN_PEOPLE] = 0
-        by_pair, pair_clicks = (
-            np.bincount(self._relevant_pair[chosen], minlength=len(self._pairs))
-            for chosen in (counted_pairs, clicks)
-        )
-        kept = (by_pair > 0) & (people[self._pairs >> 32] >= MIN_PEOPLE)
-        return CountTable(
-            by_item.astype(np.float32),
-            by_prefix.astype(np.float32),
-            self._pairs[kept],
-            np.pad(np.stack([by_pair, pair_clicks], 1)[kept], ((0, 1), (0, 0))).astype(np.float32),
-        )
-
-    def named(self, table: CountTable) -> ClickCounts:
-        """Without the rows that are zero, so that no rare prefix is stored."""
-        items, prefixes = (
-            np.flatnonzero(table.by_item.any(axis=1)),
-            np.flatnonzero(table.by_prefix[:, 0]),
-        )
-        pairs = np.searchsorted(prefixes, table.pairs >> 32) << 32
-        pairs |= np.searchsorted(items, table.pairs & 0xFFFFFFFF)
-        return ClickCounts(
-            [self._catalog.item_id[item] for item in items],
-            [self._keys[prefix] for prefix in prefixes],
-            CountTable(
-                table.by_item[np.append(items, UNSEEN)],
-                table.by_prefix[np.append(prefixes, UNSEEN)],
-                pairs,
-                table.by_pair,
-            ),
-        )
+    for name, total in totals.items():
+        if COUNTS[name].by == ("item",):
+            share = fair.of(total.keys) / clicks.of(total.keys).clip(min=1)
+            totals[name] = Totals(total.keys, total.sums * share)
+    most = by_query.of(wanted.keys) + fair.of(split_key(wanted.keys)[1])
+    return totals | {"pair_relevant": Totals(wanted.keys, np.minimum(wanted.sums, most))}

@@ -6,14 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from nis_jax.catalog import Catalog
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.lists import Blocks, Lists
-from nis_jax.features.vocabulary import POPULARITY_QUANTILES, Vocabulary
+from nis_jax.features.schema import Schema
+from nis_jax.features.vocabulary import Vocabulary
 
 SPLITS = ("train", "validation", "test")
+TRAIN, VALIDATION, TEST = range(len(SPLITS))
+KEPT_COUNTS = ("before_validation", "before_test", "everything")
 SESSION = np.dtype([("session", "u8"), ("split", "i1"), ("start", "i8"), ("end", "i8")])
 
 
@@ -24,6 +27,9 @@ class Statistics:
     shown: Int[np.ndarray, "splits items"]
     """How many lists of each split hold each item."""
     clicks: Int[np.ndarray, "splits items"]
+    schema: Schema
+    """Every feature that the dataset has, fitted to the training split."""
+    scales: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class Summary:
     """Whether its clicks must not be remembered, as counts or in item embeddings."""
     origin: dict[str, Any] | None = field(default=None, compare=False)
     """Where the logs were, to read another of their columns later."""
+    reading: dict[str, Any] = field(default_factory=dict, compare=False)
+    """How its files were read."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,12 @@ class Dataset:
     engine: Blocks
     """Some of the training split again, with the search engine's candidates."""
     catalog: Catalog
+    listed: Bool[np.ndarray, " items"]
+    """The items that may be saved and served: the user's catalog, or without one, the logs'."""
     statistics: Statistics
     summary: Summary
     counts: Callable[[str], ClickCounts]
-    """Gives the click counts `before_test`, or over `everything`."""
+    """Gives one of `KEPT_COUNTS`."""
     sessions: Callable[[], np.ndarray]
     """Gives a `SESSION` record for each session, in order of its hash."""
 
@@ -67,18 +77,15 @@ class Dataset:
         """An item gets an embedding of its own if it reaches both minimums."""
         used = slice(None if all_splits else 1)
         shown, clicks = self.statistics.shown[used].sum(0), self.statistics.clicks[used].sum(0)
-        known = (shown >= min_shown) & (clicks >= min_clicks)
+        known = (shown >= min_shown) & (clicks >= min_clicks) & self.listed
         embedded = np.flatnonzero(known & (not self.summary.invented))
-        catalog = self.catalog
-        popularity = np.array(catalog.popularity, np.float64)[shown > 0]
-        popularity = popularity[~np.isnan(popularity)]
-        levels = (np.arange(POPULARITY_QUANTILES) + 0.5) / POPULARITY_QUANTILES
-        quantiles = np.quantile(popularity, levels, method="lower") if len(popularity) else []
-        return Vocabulary(
-            alphabet=self.statistics.alphabet,
-            item_ids=[catalog.item_id[i] for i in embedded],
-            popularity_quantiles=list(map(float, quantiles)),
-        )
+        item_ids = [self.catalog.item_id[item] for item in embedded]
+        return Vocabulary(self.statistics.alphabet, item_ids, self.statistics.scales)
+
+    @cached_property
+    def served(self) -> Catalog:
+        """The listed items alone."""
+        return self.catalog.take(np.flatnonzero(self.listed).tolist())
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
 
 from nis_jax import hashing, text
+from nis_jax.catalog import NO_ITEM
 from nis_jax.features.lists import Lists, changes
 
 HUMAN_SESSION = 500
@@ -22,7 +23,6 @@ USUAL_PLACE = 10
 """The commonest query is held against the query in this place."""
 FEWEST_OTHERS = 10
 """It takes this many people who want something else to show that a crowd is a flood."""
-NO_ITEM = -1
 
 
 class _Searches(NamedTuple):
@@ -33,11 +33,6 @@ class _Searches(NamedTuple):
     person: Int[np.ndarray, " searches"]
     query: Int[np.ndarray, " searches"]
     item: Int[np.ndarray, " searches"]
-
-
-def people(lists: Lists) -> UInt64[np.ndarray, " lists"]:
-    """Who typed each list: its user, or its session where there is no user."""
-    return np.where(lists.user != 0, lists.user, lists.session)
 
 
 def fair_share(
@@ -93,7 +88,7 @@ def _describe(lists: Lists, search_of: Int[np.ndarray, " lists"]) -> _Searches:
     return _Searches(
         size=size,
         session=_numbered(lists.session[ending]),
-        person=_numbered(people(lists)[ending]),
+        person=_numbered(lists.person[ending]),
         query=np.array([query[t] for t in typed]),
         item=clicked_item[ending],
     )

@@ -3,100 +3,163 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from nis_jax import hashing, text
 from nis_jax.catalog import UNKNOWN_INTENT, Catalog
-from nis_jax.dataset.candidates import engine_lists, retrieved
-from nis_jax.dataset.counting import with_counts
-from nis_jax.dataset.dataset import SESSION, SPLITS, Dataset, InMemory, Statistics, Summary
+from nis_jax.dataset.candidates import lacks_candidates, retrieved
+from nis_jax.dataset.counting import Period, Timeline, with_counts
+from nis_jax.dataset.dataset import (
+    KEPT_COUNTS,
+    SESSION,
+    SPLITS,
+    TRAIN,
+    Dataset,
+    InMemory,
+    Statistics,
+    Summary,
+)
+from nis_jax.dataset.dominance import fair_share
+from nis_jax.dataset.fitting import fitted
+from nis_jax.dataset.labels import labelled
+from nis_jax.dataset.leaks import check_no_leak
 from nis_jax.errors import NisError
-from nis_jax.features.lists import Blocks, Lists, changes, each_block
+from nis_jax.features.built_in import built_in_schema
+from nis_jax.features.counts import ClickCounts
+from nis_jax.features.lists import Blocks, Lists, changes, each_block, read_range
+from nis_jax.features.schema import Schema
 from nis_jax.logs.reader import Log
-from nis_jax.logs.searches import labelled
 from nis_jax.metrics.ranking import is_measurable
-from nis_jax.retrieval.plain import PlainSearch
 
 MIN_SESSIONS = 10
-SINGLE_CANDIDATE_SHARE = 0.9
 SMALLEST_BLOCK, MOST_BLOCKS = 4096, 1024
+COUNTED_PERIODS, RETRIEVED_PERIODS = 64, 8
+"""The training split gets new counts this many times, and a new order for retrieval that many."""
+MOST_RETRIEVED_AGAIN = 60_000
+SAMPLED_LISTS = 50_000
+"""Enough to fit the features to, and to notice a leak."""
 
 
-def labelled_lists(log: Log, carry_clicks: bool) -> tuple[Lists, bool]:
-    """All the log's lists, and whether their candidates come from retrieval."""
-    search = PlainSearch(log.catalog) if _lacks_candidates(log.parts) else None
-    # A copy of each part keeps what labelling caches on it from piling up.
-    parts = [
-        retrieved(part, search.search, carry_clicks)
-        if search
-        else labelled(part, part, carry_clicks)
-        for part in map(replace, log.parts)
-    ]
-    return Lists.concatenate(parts), search is not None
+def labelled_lists(log: Log, carry_clicks: bool) -> Lists:
+    """All the log's lists. It gives them up, since a second copy can be gigabytes."""
+    parts = []
+    while log.parts:
+        parts.append(labelled(log.parts.pop(0), carry_clicks))
+    return Lists.concatenate(parts)
 
 
 def prepare(log: Log, carry_clicks: bool = True, invented: bool = False) -> Dataset:
     """`invented` clicks teach how people type, but say nothing of what is popular."""
-    lists, from_retrieval = labelled_lists(log, carry_clicks)
-    log.parts.clear()  # At full scale, a second copy of the lists is gigabytes.
-    log.tally.noted["lists with no known intent, used for ranking only"] = int(
-        (lists.intent == UNKNOWN_INTENT).sum()
-    )
-    log.tally.noted["clicked items that retrieval missed, counted as misses"] = lists.missed.sum()
-    report = log.tally.lines()
+    logged = _fair(labelled_lists(log, carry_clicks), log)
+    _check_signals(logged, log)
+    split = _split_by_session(logged, log.tally.lines())
+    sessions = _sessions(logged, split)
+    timeline = Timeline(logged, split, log.catalog, log.has_time)
+
+    def counts(period: Period | None) -> ClickCounts:
+        return ClickCounts() if invented else timeline.counts(period)
+
+    periods, from_retrieval = timeline.periods(RETRIEVED_PERIODS), lacks_candidates(logged)
     if from_retrieval:
-        report.append(
-            "The log has only clicks, or one candidate per prefix, so each list's candidates "
-            "come from retrieval."
-        )
+        parts = [(logged.take(period.lists), counts(period)) for period in periods]
+        lists, catalog = retrieved(parts, log.catalog, log.listed)
+        split = split[np.concatenate([period.lists for period in periods])]
+        again = Lists.concatenate([])
+    else:
+        parts = [(_sample(logged, p, split), counts(p)) for p in periods if p.split == TRAIN]
+        again, catalog = retrieved(parts, log.catalog, log.listed)
+        counted = ((each.lists, counts(each)) for each in timeline.periods(COUNTED_PERIODS))
+        lists = with_counts(logged, log.catalog, counted)
 
-    split = _split_by_session(lists, report)
-    lists, counts, periods = with_counts(lists, split, log.catalog, log.has_time, invented)
-    shuffled = np.argsort(hashing.uniform(lists.session, lists.turn), kind="stable")
-    block_size = max(SMALLEST_BLOCK, len(lists) // MOST_BLOCKS)
-    splits: dict[str, Blocks] = {}
-    report.append(f"Split by whole session, by {'time' if log.has_time else 'a hash of its ID'}:")
-    for index, name in enumerate(SPLITS):
-        order = shuffled[split[shuffled] == index]
-        splits[name] = InMemory(lists, order, block_size)
-        report.append(
-            f"{len(order):>13,}  {name} lists, of {len(np.unique(lists.session[order])):,} "
-            f"sessions, with {lists.length[order].sum():,} candidates"
-        )
-        if not any(is_measurable(block).any() for block in each_block(splits[name])):
-            problem = f"no {name} list has both a click and a second candidate"
-            raise _too_little(problem, report)
-
+    report = _report(lists, log, from_retrieval)
+    splits = _shuffled_splits(lists, split, log.has_time, report)
+    kept = dict(zip(KEPT_COUNTS, map(counts, [*periods[-2:], None]), strict=True))
     summary = Summary(
-        _fingerprint(splits, log.catalog),
+        _fingerprint(splits, catalog),
         has_logged_order=log.has_rank and not from_retrieval,
         has_time=log.has_time,
         retrieved=from_retrieval,
         invented=invented,
         report=report,
     )
-    statistics = _statistics(splits, log.catalog)
-    again = engine_lists(lists, periods, log.catalog, carry_clicks)
-    order = np.argsort(hashing.uniform(again.session, again.turn), kind="stable")
     return Dataset(
         splits,
-        InMemory(again, order[again.length[order] > 0]),
-        log.catalog,
-        statistics,
+        InMemory(again, _shuffled(again, again.length > 0)),
+        catalog,
+        np.pad(log.listed, (0, len(catalog) - len(log.catalog))),
+        _statistics(splits, catalog, built_in_schema() + log.signals, kept["before_validation"]),
         summary,
-        counts.__getitem__,
-        lambda: _sessions(lists, split),
+        counts=lambda name: kept[name].only(log.catalog.index),
+        sessions=lambda: sessions,
     )
 
 
-def _lacks_candidates(parts: list[Lists]) -> bool:
-    lists = sum(map(len, parts))
-    single = sum(int((part.length == 1).sum()) for part in parts)
-    only_clicks = all(part.clicked.all() for part in parts)
-    return lists > 0 and (only_clicks or single >= SINGLE_CANDIDATE_SHARE * lists)
+def _fair(lists: Lists, log: Log) -> Lists:
+    keep, set_aside = fair_share(lists)
+    log.tally.set_aside.update(set_aside)
+    return lists if keep.all() else lists.take(np.flatnonzero(keep))
+
+
+def _check_signals(logged: Lists, log: Log) -> None:
+    if log.signals:
+        share = SAMPLED_LISTS / max(len(logged), 1)
+        sample = logged.take(np.flatnonzero(hashing.uniform(logged.session, 3) < share))
+        check_no_leak(log.signals, sample, log.catalog)
+
+
+def _sample(logged: Lists, period: Period, split: Int[np.ndarray, " lists"]) -> Lists:
+    """Whole sessions of the period, to train on again with the engine's own candidates.
+
+    Those include matches and typos that the logging ranker never showed.
+    """
+    share = MOST_RETRIEVED_AGAIN / (split == TRAIN).sum()
+    return logged.take(period.lists[hashing.uniform(logged.session[period.lists], 2) < share])
+
+
+def _report(lists: Lists, log: Log, from_retrieval: bool) -> list[str]:
+    noted = log.tally.noted
+    noted["lists with no known intent, used for ranking only"] = int(
+        (lists.intent == UNKNOWN_INTENT).sum()
+    )
+    noted["clicked items that retrieval missed, counted as misses"] = int(lists.missed.sum())
+    report = log.tally.lines()
+    if log.signals:
+        named = (f"{each.name} ({each.kind} of the {each.level})" for each in log.signals)
+        report.append(f"Your own signals: {', '.join(named)}.")
+    if from_retrieval:
+        report.append(
+            "The log has only clicks, or one candidate per prefix, so each list's candidates "
+            "come from retrieval."
+        )
+    return report
+
+
+def _shuffled(lists: Lists, chosen: Bool[np.ndarray, " lists"]) -> Int[np.ndarray, " chosen"]:
+    indices = np.flatnonzero(chosen)
+    draws = hashing.uniform(lists.session[indices], lists.turn[indices])
+    return indices[np.argsort(draws, kind="stable")]
+
+
+def _shuffled_splits(
+    lists: Lists, split: Int[np.ndarray, " lists"], has_time: bool, report: list[str]
+) -> dict[str, Blocks]:
+    """Adds their sizes to the report."""
+    block_size = max(SMALLEST_BLOCK, len(lists) // MOST_BLOCKS)
+    splits: dict[str, Blocks] = {}
+    report.append(f"Split by whole session, by {'time' if has_time else 'a hash of its ID'}:")
+    for index, name in enumerate(SPLITS):
+        # An empty list has nothing to teach, but evaluating the engine asks it again.
+        order = _shuffled(lists, (split == index) & ((lists.length > 0) | (index != TRAIN)))
+        splits[name] = InMemory(lists, order, block_size)
+        report.append(
+            f"{len(order):>13,}  {name} lists, of {len(np.unique(lists.session[order])):,} "
+            f"sessions, with {lists.length[order].sum():,} candidates"
+        )
+        if not any(is_measurable(block).any() for block in each_block(splits[name])):
+            raise _too_little(f"no {name} list has both a click and a second candidate", report)
+    return splits
 
 
 def _split_by_session(lists: Lists, report: list[str]) -> Int[np.ndarray, " lists"]:
@@ -119,7 +182,9 @@ def _too_little(problem: str, report: list[str]) -> NisError:
     return NisError("\n".join([f"Too little data: {problem}. Export a longer log.", *report]))
 
 
-def _statistics(splits: dict[str, Blocks], catalog: Catalog) -> Statistics:
+def _statistics(
+    splits: dict[str, Blocks], catalog: Catalog, schema: Schema, trained_on: ClickCounts
+) -> Statistics:
     shown, clicks = np.zeros((2, len(SPLITS), len(catalog)), np.int64)
     characters: Counter[str] = Counter()
     for index, name in enumerate(SPLITS):
@@ -131,17 +196,20 @@ def _statistics(splits: dict[str, Blocks], catalog: Catalog) -> Statistics:
     for item in np.flatnonzero(shown[0]):
         characters.update(text.plain(f"{catalog.creator[item]} {catalog.title[item]}"))
     by_count = sorted(characters, key=lambda character: (-characters[character], character))
-    return Statistics(
-        "".join(by_count[: text.CHARACTER_ROWS - text.FIRST_CHARACTER]), shown, clicks
-    )
+    alphabet = "".join(by_count[: text.CHARACTER_ROWS - text.FIRST_CHARACTER])
+
+    # As in the counts, neither one person nor one query can earn an item its own embedding.
+    clicks[TRAIN] = trained_on["item_clicks"].of(np.arange(len(catalog)))
+    sample = read_range(splits["train"], 0, SAMPLED_LISTS)
+    schema, scales = fitted(schema, sample, catalog.take(np.flatnonzero(shown[TRAIN]).tolist()))
+    return Statistics(alphabet, shown, clicks, schema, scales)
 
 
 def _fingerprint(splits: dict[str, Blocks], catalog: Catalog) -> str:
-    digest = hashlib.sha256(json.dumps(catalog.columns()).encode())
+    digest = hashlib.sha256(json.dumps(catalog.as_json()).encode())
     for blocks in splits.values():
         for block in each_block(blocks):
-            for name, column in block.columns().items():
-                digest.update(
-                    json.dumps(list(column)).encode() if name == "prefix" else column.tobytes()
-                )
+            for column in block.columns().values():
+                is_text = column.dtype == object
+                digest.update(json.dumps(list(column)).encode() if is_text else column.tobytes())
     return digest.hexdigest()

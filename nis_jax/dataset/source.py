@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,17 +15,19 @@ from nis_jax.dataset.prepare import prepare
 from nis_jax.dataset.store import open_dataset, write_dataset
 from nis_jax.errors import NisError
 from nis_jax.logs.files import find_files
+from nis_jax.logs.in_memory import Frame, InMemory
 from nis_jax.logs.items import read_catalog
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.reader import read_log
+from nis_jax.logs.tally import Tally
 from nis_jax.monitor import Monitor
 from nis_jax.simulation.sessions import simulate
 
 
 @dataclass(frozen=True)
 class Source:
-    paths: Sequence[str]
-    catalog: str | None = None
+    paths: Sequence[str | Frame]
+    catalog: str | Frame | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     simulated_sessions: int = 20_000
     """Used when there is only a catalog."""
@@ -39,13 +41,14 @@ class Source:
             raise NisError(
                 "Nothing to read. Give log files, a prepared dataset, or --catalog FILE."
             )
-        folders = [path for path in map(epath.Path, self.paths) if storage.DATASET.owns(path)]
-        if folders and (len(self.paths) > 1 or self.catalog or self.options != ReadOptions()):
+        paths = [epath.Path(path) for path in self.paths if isinstance(path, str)]
+        folder = next(filter(storage.DATASET.owns, paths), None)
+        if folder and (len(self.paths) > 1 or self.catalog is not None or not self._fits(folder)):
             raise NisError(
-                f"{folders[0]} is a prepared dataset, which holds its own lists and catalog. "
-                "Give it alone, without --catalog or options for reading logs."
+                f"{folder} is a prepared dataset, which holds its own lists, catalog and columns. "
+                "Give it alone, without --catalog or other options for reading logs."
             )
-        return folders[0] if folders else None
+        return folder
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -55,17 +58,16 @@ class Source:
         logs = (
             _digest(self.paths) if self.paths else f"{self.simulated_sessions} simulated sessions"
         )
-        return {"logs": logs, "catalog": self.catalog and _digest([self.catalog])} | asdict(
-            self.options
-        )
+        catalog = None if self.catalog is None else _digest([self.catalog])
+        return {"logs": logs, "catalog": catalog} | self.options.settings()
 
     @property
     def given(self) -> dict[str, Any]:
         """What the command named, whatever the files hold."""
         given = {
-            "paths": [str(storage.absolute(path)) for path in self.paths],
-            "catalog": self.catalog and str(storage.absolute(self.catalog)),
-            "options": asdict(self.options),
+            "paths": list(map(_place, self.paths)),
+            "catalog": None if self.catalog is None else _place(self.catalog),
+            "options": self.options.settings(),
         }
         return given if self.paths else given | {"simulated_sessions": self.simulated_sessions}
 
@@ -91,9 +93,10 @@ class Source:
         if self.prepared:
             return [self.prepared]
         files = []
-        for pattern in filter(None, [*self.paths, self.catalog]):
-            with suppress(NisError):
-                files += find_files([pattern])
+        for pattern in [*self.paths, self.catalog]:
+            if isinstance(pattern, str):
+                with suppress(NisError):
+                    files += find_files([pattern])
         return files
 
     def load(self, monitor: Monitor) -> Dataset:
@@ -101,7 +104,7 @@ class Source:
             return open_dataset(self.prepared)
         dataset = self._read(monitor) if self.paths else self._simulate(monitor)
         monitor.notice("\n".join(dataset.summary.report))
-        return dataset
+        return replace(dataset, summary=replace(dataset.summary, reading=self.options.settings()))
 
     def prepare_into(self, folder: epath.Path, overwrite: bool, monitor: Monitor) -> None:
         if self.prepared:
@@ -112,8 +115,19 @@ class Source:
                 raise NisError(f"{folder} already holds a dataset. Pass --overwrite to replace it.")
             write_dataset(self.load(monitor), folder)
 
+    @property
+    def names(self) -> list[str]:
+        return [path if isinstance(path, str) else "a table" for path in self.paths]
+
+    def _fits(self, dataset: epath.Path) -> bool:
+        """One config file serves every command, so it may repeat how the dataset was read."""
+        if self.options == ReadOptions():
+            return True
+        earlier = storage.DATASET.read(dataset)["summary"].get("reading", {})
+        return self.options.agrees_with(ReadOptions(**earlier))
+
     def _read(self, monitor: Monitor) -> Dataset:
-        monitor.notice(f"Reading {', '.join(self.paths[:3])}{', …' * (len(self.paths) > 3)}")
+        monitor.notice(f"Reading {', '.join(self.names[:3])}{', …' * (len(self.paths) > 3)}")
         dataset = prepare(
             read_log(self.paths, self.catalog, self.options), self.options.carry_clicks
         )
@@ -122,7 +136,7 @@ class Source:
 
     def _simulate(self, monitor: Monitor) -> Dataset:
         assert self.catalog is not None
-        catalog = read_catalog(self.catalog, self.options)
+        catalog = read_catalog(self.catalog, self.options, tally := Tally())
         monitor.notice(
             f"No logs were given, so this uses simulated typing: {self.simulated_sessions:,} "
             "sessions over the catalog. Figures measured on it are not figures for real users."
@@ -130,12 +144,23 @@ class Source:
         with storage.scratch() as local:
             logs = [local / "simulated.parquet"]
             simulate(catalog, logs[0], sessions=self.simulated_sessions, monitor=monitor)
-            log = read_log(logs, self.catalog, self.options)
+            # The simulator writes our own names, and none of the user's columns.
+            fields = ReadOptions(catalog_features=self.options.catalog_features)
+            log = read_log(logs, catalog, fields)
+        log.tally.unused = tally.unused
         dataset = prepare(log, self.options.carry_clicks, invented=not self.as_if_real)
         return replace(dataset, summary=replace(dataset.summary, simulated=True))
 
 
-def _digest(patterns: Sequence[str]) -> str:
-    checksums = sorted(map(storage.checksum, find_files(patterns)))
+def _place(given: str | Frame) -> str:
+    """A table in memory has no place, so it is known by what it holds."""
+    return str(storage.absolute(given)) if isinstance(given, str) else _digest([given])
+
+
+def _digest(patterns: Sequence[str | Frame]) -> str:
+    checksums = sorted(
+        file.checksum() if isinstance(file, InMemory) else storage.checksum(file)
+        for file in find_files(patterns)
+    )
     digest = hashlib.sha256(str(checksums).encode()).hexdigest()
     return f"{len(checksums)} file(s) with checksum {digest[:16]}"

@@ -8,7 +8,7 @@ from etils import epath
 from nis_jax import storage
 from nis_jax.dataset.source import Source
 from nis_jax.evaluation.comparison import compare
-from nis_jax.evaluation.evaluate import Request, predict
+from nis_jax.evaluation.evaluate import Options, predict
 from nis_jax.metrics.ranking import METRICS, ranking_metrics
 from nis_jax.metrics.significance import Resampler
 from nis_jax.monitor import Monitor
@@ -45,7 +45,7 @@ def ablate(
             source = Source([str(folder.dataset())])  # The first run prepares the logs for all.
 
     runs = [str(out / name) for variant in names.values() for name in variant]
-    evaluation = predict(Request(runs, baselines=[]), monitor)
+    evaluation = predict(Options(runs, baselines=[]), monitor)
     lists = evaluation.selection.lists
     by_run = {
         name: ranking_metrics(lists, p.relevance) for name, p in evaluation.predictions.items()

@@ -111,7 +111,7 @@ def analyze(log: Log) -> dict[str, Any]:
 
 def _keystrokes(log: Log) -> Lists:
     """Every list of the searches with a click, in order, whether or not it found anything."""
-    lists = Lists.concatenate([*log.parts, log.empty_lists])
+    lists = Lists.concatenate(log.parts)
     order = np.lexsort((lists.turn, lists.search, lists.session))
     # The empty box that opens a search is no keystroke.
     opening = changes(lists.session[order], lists.search[order]) & (lists.prefix[order] == "")

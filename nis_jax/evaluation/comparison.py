@@ -8,7 +8,6 @@ from jaxtyping import Float
 
 from nis_jax import text
 from nis_jax.catalog import PODCAST, Catalog
-from nis_jax.dataset.dominance import people
 from nis_jax.evaluation.anonymity import widely_shared
 from nis_jax.evaluation.slices import Slices
 from nis_jax.features.lists import Lists
@@ -67,7 +66,7 @@ def extremes(lists: Lists, catalog: Catalog, gain: Float[np.ndarray, " lists"]) 
 
     Only prefixes and items that several people share are named. Prefixes are shown folded.
     """
-    person, typed = people(lists), list(map(text.fold, lists.prefix))
+    person, typed = lists.person, list(map(text.fold, lists.prefix))
     common_prefixes = widely_shared(typed, person)
     common_items = widely_shared(lists.item[lists.label].tolist(), person[lists.owner[lists.label]])
     by_prefix = defaultdict(list)

@@ -1,6 +1,6 @@
 """`nis evaluate`: runs and baselines on one set of lists."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,18 +10,22 @@ from nis_jax import devices
 from nis_jax.baselines.ranker import Prediction, Ranker, model_ranker
 from nis_jax.baselines.registry import Baselines, parse_names
 from nis_jax.dataset.counting import MIN_PEOPLE
+from nis_jax.dataset.dataset import SPLITS
 from nis_jax.dataset.source import Source
 from nis_jax.errors import NisError
 from nis_jax.evaluation import gate, slices
 from nis_jax.evaluation.comparison import compare, extremes, intent_quality
 from nis_jax.evaluation.runs import Run, open_runs
 from nis_jax.evaluation.selection import Selection, select
+from nis_jax.evaluation.worth import with_signal_shuffled
 from nis_jax.features.lists import Lists
+from nis_jax.features.schema import Feature
+from nis_jax.logs.files import PathOrFrame
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.scores import read_scores
 from nis_jax.metrics.classification import calibration
-from nis_jax.metrics.ranking import is_measurable, ranking_metrics
-from nis_jax.metrics.significance import Resampler
+from nis_jax.metrics.ranking import is_measurable, ranked_order, ranking_metrics
+from nis_jax.metrics.significance import Resampler, interval
 from nis_jax.monitor import Monitor
 from nis_jax.training import hosts
 
@@ -30,16 +34,17 @@ RUNS_BETWEEN_RELEASES = 2
 
 
 @dataclass(frozen=True)
-class Request:
+class Options:
     """The options of `nis evaluate`."""
 
     runs: Sequence[str]
     data: Source | None = None
+    engine: bool = False
     split: str = "test"
     sample: int | None = None
     baselines: Sequence[str] | None = None
-    scores: Mapping[str, str] = field(default_factory=dict)
-    options: ReadOptions = field(default_factory=ReadOptions)
+    scores: Mapping[str, PathOrFrame] = field(default_factory=dict)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     slice_by: str | None = None
     bert_model: str = "google-bert/bert-base-uncased"
     bert_steps: int | None = None
@@ -53,48 +58,78 @@ class Evaluation:
     """Its lists have the first run's click counts."""
     predictions: dict[str, Prediction]
     """The runs come first."""
+    without_signals: dict[Feature, Prediction] = field(default_factory=dict)
+    """The first run's, with each of the user's own signals shuffled in turn."""
+
+    def ranked(self) -> dict[str, Lists]:
+        """Each ranker's order of the lists that are measured."""
+        lists = self.selection.lists
+        measured = np.flatnonzero(is_measurable(lists))
+        return {
+            name: lists.reordered(ranked_order(lists, prediction.relevance)).take(measured)
+            for name, prediction in self.predictions.items()
+        }
 
 
-def predict(request: Request, monitor: Monitor) -> Evaluation:
-    """On several hosts, each calls it and scores its share of the lists."""
+def choose(options: Options, monitor: Monitor) -> tuple[list[Run], Selection, Baselines, list[str]]:
+    """The runs, the lists, and the baselines with the names of those wanted."""
+    if options.split not in SPLITS[1:]:
+        raise NisError(f'The split is "{options.split}"; expected test or validation.')
 
-    def choose() -> tuple[list[Run], Selection, list[str]]:
-        names = parse_names(["pmip"] if request.baselines is None else request.baselines)
-        runs = open_runs(request.runs)
-        selection = select(
-            runs, request.data, request.split, request.sample, request.slice_by, monitor
-        )
+    def on_this_host() -> tuple[list[Run], Selection, list[str]]:
+        names = parse_names(["pmip"] if options.baselines is None else options.baselines)
+        runs = open_runs(options.runs)
+        which = options.data, options.split, options.sample, options.slice_by
+        selection = select(runs, *which, monitor, options.engine)
         if "logged" in names and not selection.has_logged_order:
             raise NisError("There is no logged order: the logs lack a rank column or candidates.")
-        names += ["logged"] * (request.baselines is None and selection.has_logged_order)
-        every = [*(run.name for run in runs), *names, *request.scores]
+        names += ["logged"] * (options.baselines is None and selection.has_logged_order)
+        every = [*(run.name for run in runs), *names, *options.scores]
         for name in {name for name in every if every.count(name) > 1}:
             raise NisError(f'Two rankers are called "{name}". Rename the folder or the --scores.')
-        lists = runs[0].counted(selection.lists, selection.catalog, request.split)
-        return runs, replace(selection, lists=lists), names
+        return runs, selection, names
 
-    runs, selection, names = hosts.together(choose)
-    lists, catalog = selection.lists, selection.catalog
+    runs, selection, names = hosts.together(on_this_host)
+    budgets = options.bert_model, options.bert_steps, options.lstm_steps
+    for_the_engine = options.engine and not runs[0].dataset.summary.retrieved
+    baselines = Baselines(runs[0].folder, runs[0].dataset, monitor, *budgets, for_the_engine)
+    return runs, selection, baselines, names
+
+
+def predict(options: Options, monitor: Monitor) -> Evaluation:
+    """On several hosts, each calls it and scores its share of the lists."""
+    runs, selection, baselines, names = choose(options, monitor)
+    catalog, split = selection.catalog, selection.split
+    lists = hosts.together(lambda: runs[0].counted(selection.lists, catalog, split))
     given = hosts.together(
         lambda: {
-            name: Prediction(read_scores(path, lists, catalog, request.options))
-            for name, path in request.scores.items()
+            name: Prediction(read_scores(path, lists, catalog, options.reading))
+            for name, path in options.scores.items()
         }
     )
+    without_signals = {}
+    for feature in runs[0].model.config.features:
+        if feature.is_own and (shuffled := with_signal_shuffled(feature, lists, catalog)):
+            without_signals[feature] = sharded(
+                model_ranker(runs[0].model, shuffled[1]), shuffled[0]
+            )
     predictions = {}
+    for run in each_in_turn(runs):
+        own = lists if run is runs[0] else run.counted(lists, catalog, split)
+        predictions[run.name] = sharded(model_ranker(run.model, catalog), own)
+    for name in names:
+        predictions[name] = sharded(baselines.ranker(name, catalog), lists)
+    return Evaluation(runs, replace(selection, lists=lists), predictions | given, without_signals)
+
+
+def each_in_turn(runs: Sequence[Run]) -> Iterator[Run]:
     for done, run in enumerate(runs):
         if done and done % RUNS_BETWEEN_RELEASES == 0:
             devices.release_programs()
-        own = lists if run is runs[0] else run.counted(lists, catalog, request.split)
-        predictions[run.name] = _sharded(model_ranker(run.model, catalog), own)
-    options = request.bert_model, request.bert_steps, request.lstm_steps
-    baselines = Baselines(runs[0].folder, runs[0].dataset, monitor, *options)
-    for name in names:
-        predictions[name] = _sharded(baselines.ranker(name, catalog), lists)
-    return Evaluation(runs, selection, predictions | given)
+        yield run
 
 
-def _sharded(ranker: Ranker, lists: Lists) -> Prediction:
+def sharded(ranker: Ranker, lists: Lists) -> Prediction:
     mine = hosts.together(lambda: ranker(lists.take(np.array(hosts.share(len(lists)), int))))
     relevance = np.concatenate(hosts.gather(mine.relevance))
     podcast = None if mine.podcast is None else np.concatenate(hosts.gather(mine.podcast))
@@ -145,9 +180,23 @@ def summarize(
         rival = max(rivals, key=lambda name: result["rankers"][name]["ndcg@10"])
         gain = measured[first]["ndcg@10"] - measured[rival]["ndcg@10"]
         result["prefixes"] = {"against": rival} | extremes(lists, catalog, gain)
+    if evaluation.without_signals:
+        result["signals"] = _worth(evaluation, measured[first]["ndcg@10"], resampler)
     if old:
-        gain = measured[first]["ndcg@10"] - measured[old]["ndcg@10"]
-        result["gate"] = gate.verdict(first, old, gain, resampler)
-        if old != first:  # The one planned test needs no correction, and its mark must agree.
-            result["rankers"][old]["p"]["ndcg@10"] = result["gate"]["p"]
+        gate.add_verdict(result, measured, old, resampler)
     return result
+
+
+def _worth(evaluation: Evaluation, ndcg: np.ndarray, resampler: Resampler) -> dict[str, Any]:
+    """The NDCG@10 that the first run loses when each signal is shuffled."""
+    worth = {}
+    for feature, prediction in evaluation.without_signals.items():
+        gain = ndcg - ranking_metrics(evaluation.selection.lists, prediction.relevance)["ndcg@10"]
+        worth[feature.name] = {
+            "level": feature.level.value,
+            "kind": feature.kind.value,
+            "ndcg@10": float(np.nanmean(gain)),
+            "interval": interval(resampler.means(gain)),
+            "p": resampler.p_value(gain),
+        }
+    return worth

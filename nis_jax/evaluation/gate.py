@@ -5,16 +5,28 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from nis_jax.evaluation.comparison import Measured
+from nis_jax.metrics.ranking import TITLES
 from nis_jax.metrics.significance import FEWEST_TO_TEST, LEVEL, Resampler, interval
 
 NEGLIGIBLE = 0.01
-"""A pass is conclusive if the interval rules out losing more NDCG@10 than this."""
+"""A pass is conclusive if the interval rules out losing more than this."""
+
+
+def add_verdict(result: dict[str, Any], measured: Measured, old: str, resampler: Resampler) -> None:
+    """Gates the first ranker against `old`, on the first metric."""
+    new = next(iter(measured))
+    metric = next(iter(measured[new]))
+    gain = measured[new][metric] - measured[old][metric]
+    result["gate"] = verdict(new, old, gain, resampler) | {"metric": metric}
+    if old != new:  # The one planned test needs no correction, and its mark must agree.
+        result["rankers"][old]["p"][metric] = result["gate"]["p"]
 
 
 def verdict(
     new: str, old: str, gain: Float[np.ndarray, " lists"], resampler: Resampler
 ) -> dict[str, Any]:
-    """One planned test, on each list's gain in NDCG@10.
+    """One planned test, on each list's gain.
 
     Where there are too few people for any loss to be significant, a loss does not pass.
     """
@@ -35,8 +47,9 @@ def verdict(
 
 
 def in_words(gate: dict[str, Any]) -> str:
+    metric = TITLES[gate["metric"]]
     sentence = (
-        f"Gate {'passed' if gate['passed'] else 'FAILED'}: {gate['new']} changes NDCG@10 "
+        f"Gate {'passed' if gate['passed'] else 'FAILED'}: {gate['new']} changes {metric} "
         f"by {gate['change']:+.4f} against {gate['old']} (p = {gate['p']:.4f})."
     )
     if gate["conclusive"]:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from nis_jax import storage
 from nis_jax.errors import NisError
 from nis_jax.evaluation import gate, tables
-from nis_jax.metrics.ranking import METRICS
+from nis_jax.metrics.ranking import TITLES
 
 _OURS = '<meta name="generator" content="nis-jax">'
 
@@ -33,17 +33,19 @@ def check_target(path: epath.Path) -> None:
 def write_evaluation(
     result: dict[str, Any], histories: dict[str, list[dict[str, float]]], path: epath.Path
 ) -> None:
+    metrics = tables.metrics_of(result)
     by_length = {
         name: {
-            label: part["rankers"][name]["ndcg@10"] for label, part in result["by_length"].items()
+            label: part["rankers"][name][metrics[0]] for label, part in result["by_length"].items()
         }
         for name in result["rankers"]
     }
     sections: list[tables.Table | Plot] = [
         tables.main_table(result),
+        *tables.signal_tables(result),
         *tables.raw_click_tables(result),
-        plot("Quality by prefix length", "Characters typed", "NDCG@10", by_length),
-        *(tables.slice_table(result, list(result["slices"]), metric) for metric in METRICS),
+        plot("Quality by prefix length", "Characters typed", TITLES[metrics[0]], by_length),
+        *(tables.slice_table(result, list(result["slices"]), metric) for metric in metrics),
         *tables.prefix_tables(result),
         *tables.run_tables(result),
     ]

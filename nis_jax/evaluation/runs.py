@@ -1,7 +1,7 @@
 """A run under evaluation, and what it already knows: which sessions, and up to what time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,10 +10,12 @@ from jaxtyping import Bool, Int
 
 from nis_jax import storage
 from nis_jax.catalog import Catalog
+from nis_jax.dataset.counting import with_counts
 from nis_jax.dataset.dataset import SPLITS, Dataset
 from nis_jax.dataset.store import open_dataset
 from nis_jax.errors import NisError
-from nis_jax.features.lists import Lists, recounted
+from nis_jax.features.counts import ClickCounts
+from nis_jax.features.lists import Lists
 from nis_jax.model import saved
 from nis_jax.model.model import Model
 from nis_jax.simulation.sessions import in_simulated_week, is_simulated
@@ -72,19 +74,23 @@ class Run:
         until = np.where(_belong_to(lists, self._sessions), for_its_own, for_others)
         return (lists.time > 0) & (lists.time < until)
 
-    def counted(self, lists: Lists, catalog: Catalog, split: str) -> Lists:
-        """Each list with the run's newest counts that hold neither its session nor its future."""
-        if split == "validation":
-            return lists  # They are this dataset's own, and were counted when it was prepared.
+    def counts_for(
+        self, lists: Lists, split: str | None
+    ) -> list[tuple[Int[np.ndarray, " chosen"], ClickCounts]]:
+        """For each list, the run's newest counts that hold neither its session nor its future."""
         early = (lists.time > 0) & (lists.time <= self._sessions["end"].max())
         within = early | _belong_to(lists, self._sessions)
-        older = recounted(lists, catalog, self.dataset.counts("before_test"))
-        if within.all():
-            return older
-        newer = recounted(lists, catalog, self.dataset.counts("everything"))
-        return replace(
-            lists, counts=np.where(within[lists.owner, None], older.counts, newer.counts)
-        )
+        older = "before_validation" if split == "validation" else "before_test"
+        parts = {older: np.flatnonzero(within), "everything": np.flatnonzero(~within)}
+        return [
+            (chosen, self.dataset.counts(name)) for name, chosen in parts.items() if len(chosen)
+        ]
+
+    def counted(self, lists: Lists, catalog: Catalog, split: str | None) -> Lists:
+        """The lists with the features that the run would have given them."""
+        if split == "validation":
+            return lists  # They are this dataset's own, and were counted when it was prepared.
+        return with_counts(lists, catalog, self.counts_for(lists, split))
 
     @cached_property
     def _sessions(self) -> np.ndarray:

@@ -7,18 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 from etils import epath
-from jaxtyping import Shaped, UInt64
+from jaxtyping import Bool, Shaped, UInt64
 
 from nis_jax import hashing
-from nis_jax.catalog import Catalog
+from nis_jax.catalog import NO_ITEM, Catalog
+from nis_jax.dataset.candidates import lacks_candidates, retrieved
 from nis_jax.dataset.dataset import Dataset
-from nis_jax.dataset.dominance import fair_share, people
+from nis_jax.dataset.dominance import fair_share
+from nis_jax.dataset.labels import with_beginnings, with_wanted
 from nis_jax.dataset.prepare import labelled_lists
 from nis_jax.dataset.source import Source
 from nis_jax.errors import NisError
 from nis_jax.evaluation.runs import Run
+from nis_jax.features.counts import ClickCounts
 from nis_jax.features.lists import Lists, read_range
-from nis_jax.logs.options import ReadOptions
+from nis_jax.features.schema import Feature
+from nis_jax.logs.options import ReadOptions, together
 from nis_jax.logs.reader import Log, read_log
 from nis_jax.metrics.ranking import is_measurable
 from nis_jax.monitor import Monitor
@@ -35,7 +39,11 @@ FEWEST_PEOPLE = 10
 class Selection:
     lists: Lists
     catalog: Catalog
+    listed: Bool[np.ndarray, " items"]
+    """The items that an engine searches."""
     has_logged_order: bool
+    retrieved: bool
+    """Whether the log had no candidates of its own."""
     notes: list[str]
     source: str
     """The dataset or the logs, by name."""
@@ -43,6 +51,22 @@ class Selection:
     simulated: bool
     tags: Shaped[np.ndarray, " lists"] | None = None
     """Each list's value in the column to slice by."""
+    is_replayed: bool = False
+    """Whether every list is measured, on candidates that each engine finds."""
+
+    @property
+    def measured(self) -> Bool[np.ndarray, " lists"]:
+        return is_measurable(self.lists) | self.is_replayed
+
+    def answered_by(self, run: Run) -> Self:
+        """The same requests, with the candidates that the run's engine finds."""
+        counted = run.counts_for(self.lists, self.split)
+        has_counts = run.model.config.reads_counts  # Otherwise they are not saved, or served.
+        parts = [(self.lists.take(i), each if has_counts else ClickCounts()) for i, each in counted]
+        lists, catalog = retrieved(parts, self.catalog, self.listed)
+        lists = lists.take(np.argsort(np.concatenate([indices for indices, _ in counted])))
+        listed = np.pad(self.listed, (0, len(catalog) - len(self.catalog)))
+        return replace(self, lists=lists, catalog=catalog, listed=listed)
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=[*self.notes, *notes])
@@ -56,12 +80,12 @@ class Selection:
     @property
     def by_person(self) -> bool:
         """Whether intervals and tests resample people, as opposed to sessions."""
-        measured = people(self.lists)[is_measurable(self.lists)]
+        measured = self.lists.person[self.measured]
         return bool(self.lists.user.any()) and len(np.unique(measured)) >= FEWEST_PEOPLE
 
     @property
     def resampled(self) -> UInt64[np.ndarray, " lists"]:
-        return people(self.lists) if self.by_person else self.lists.session
+        return self.lists.person if self.by_person else self.lists.session
 
     def described(self) -> dict[str, Any]:
         """The part of a result that says what was measured."""
@@ -75,7 +99,7 @@ class Selection:
                 "simulated": self.simulated,
             },
             "sessions": len(np.unique(self.lists.session)),
-            "people": len(np.unique(people(self.lists))),
+            "people": len(np.unique(self.lists.person)),
             "resampled": "people" if self.by_person else "sessions",
             "notes": self.notes,
         }
@@ -88,6 +112,7 @@ def select(
     sample: int | None,
     slice_by: str | None,
     monitor: Monitor,
+    engine: bool = False,
 ) -> Selection:
     dataset = None
     if source is None:
@@ -105,19 +130,37 @@ def select(
     elif split == "validation":
         raise NisError("--split applies to a dataset. Logs given with --data are used whole.")
     else:
-        selection = _from_logs(source, runs[0].dataset.catalog, slice_by, monitor)
+        selection = _from_logs(source, runs, slice_by, monitor)
 
     visitors = [run for run in runs if dataset is None or run.dataset.summary != dataset.summary]
     if split == "validation" and visitors:
         raise NisError("--split validation needs runs that were all trained on this dataset.")
     selection = _undominated(_held_out(selection, runs, split))
+    if engine:
+        selection = _keystrokes(selection)
     if sample:
         order = np.argsort(hashing.uniform(selection.lists.session, selection.lists.turn))
         selection = selection.keep(order[:sample], f"A random sample of {sample:,} lists.")
-    if not is_measurable(selection.lists).any():
+    if selection.retrieved and dataset is None and not engine and len(selection.lists):
+        selection = selection.answered_by(runs[0])
+    if not selection.measured.any():
         problem = "No list is left to measure. Pass --data with logs from after the runs' training."
         raise NisError(" ".join([problem, *selection.notes]))
     return selection.noting(*_caveats(selection, runs, visitors))
+
+
+def _keystrokes(selection: Selection) -> Selection:
+    """Each keystroke that led to a click. A log of whole queries is typed again, key by key."""
+    lists, notes = selection.lists, [note for note in selection.notes if note != _RETRIEVED]
+    lists = with_wanted(replace(lists, item=selection.catalog.first_rows[lists.item]))
+    source = np.arange(len(lists))
+    if selection.retrieved:
+        lists, source = with_beginnings(lists)
+        notes.append("The log has only clicked queries, so each was typed again key by key.")
+    is_typed = np.array([bool(prefix.strip()) for prefix in lists.prefix], bool)
+    chosen = np.flatnonzero(is_typed & ((lists.wanted != NO_ITEM) | (lists.missed > 0)))
+    tags = None if selection.tags is None else selection.tags[source[chosen]]
+    return replace(selection, lists=lists.take(chosen), tags=tags, notes=notes, is_replayed=True)
 
 
 def _trained_last(runs: Sequence[Run]) -> Run:
@@ -190,7 +233,9 @@ def _from_dataset(
     return Selection(
         lists,
         dataset.catalog,
+        dataset.listed,
         summary.has_logged_order,
+        summary.retrieved,
         notes=[_RETRIEVED] * summary.retrieved,
         source=name,
         split=str(split),
@@ -199,17 +244,28 @@ def _from_dataset(
     )
 
 
-def _from_logs(source: Source, known: Catalog, slice_by: str | None, monitor: Monitor) -> Selection:
-    options = source.options
-    log = read_log(source.paths, source.catalog or known, options, tag=slice_by)
-    lists, retrieved = labelled_lists(log, options.carry_clicks)
+def _from_logs(
+    source: Source, runs: Sequence[Run], slice_by: str | None, monitor: Monitor
+) -> Selection:
+    signals: dict[str, Feature] = {}
+    options = source.options.after(ReadOptions(**runs[0].model.reading))
+    for run in reversed(runs):
+        own = run.model.reading.get("catalog_features", [])
+        options = replace(options, catalog_features=together(own, options.catalog_features))
+        signals |= {feature.name: feature for feature in run.dataset.statistics.schema}
+    catalog = runs[0].dataset.served if source.catalog is None else source.catalog
+    log = read_log(source.paths, catalog, options, tag=slice_by, known=tuple(signals.values()))
+    lists = labelled_lists(log, options.carry_clicks)
+    has_none = lacks_candidates(lists)
     monitor.notice("\n".join(log.tally.lines()))
     return Selection(
         lists,
         log.catalog,
-        log.has_rank and not retrieved,
-        notes=[_RETRIEVED] * retrieved,
-        source=_listed(source.paths),
+        log.listed,
+        log.has_rank and not has_none,
+        has_none,
+        notes=[_RETRIEVED] * has_none,
+        source=_listed(source.names),
         split=None,
         simulated=is_simulated(lists),
         tags=_tags(log, lists) if slice_by else None,

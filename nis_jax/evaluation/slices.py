@@ -9,9 +9,7 @@ from jaxtyping import Bool, Int, Shaped
 from nis_jax import text
 from nis_jax.catalog import MUSIC, PODCAST, Catalog
 from nis_jax.dataset.dataset import Dataset
-from nis_jax.dataset.dominance import people
 from nis_jax.evaluation.anonymity import widely_shared
-from nis_jax.features.counts import COUNTS
 from nis_jax.features.lists import Lists
 
 Slices = dict[str, Bool[np.ndarray, " lists"]]
@@ -31,10 +29,22 @@ def by_exact_length(lists: Lists) -> Slices:
     return exact | {f"{LONGEST_PLOTTED}+": length >= LONGEST_PLOTTED}
 
 
+def of_requests(lists: Lists) -> dict[str, Slices]:
+    """The groups that do not depend on the candidates."""
+    length = prefix_lengths(lists)
+    ranges = {"1-3": (1, 3), "4-6": (4, 6), "7-10": (7, 10), "11+": (11, np.inf)}
+    return {
+        "intent": {"music": lists.intent == MUSIC, "podcast": lists.intent == PODCAST},
+        "prefix length": {
+            k: (length >= low) & (length <= high) for k, (low, high) in ranges.items()
+        },
+    }
+
+
 def standard_slices(lists: Lists, catalog: Catalog, training: Dataset) -> dict[str, Slices]:
     """`lists` has the click counts from `training`. Item slices go by the relevant items."""
-    length, counts = prefix_lengths(lists), dict(zip(COUNTS, lists.counts.T, strict=True))
-    frequent = lists.count(counts["prefix_unknown"] == 0) > 0
+    frequent = lists.request_features["prefix_unknown"] == 0
+    was_clicked = lists.pair_features["item_clicks"] > 0
     trained = {training.catalog.item_id[i] for i in np.flatnonzero(training.statistics.shown[0])}
     seen = np.array([item_id in trained for item_id in catalog.item_id])[lists.item]
 
@@ -44,22 +54,17 @@ def standard_slices(lists: Lists, catalog: Catalog, training: Dataset) -> dict[s
     def either(yes: str, no: str, pairs: np.ndarray) -> Slices:
         return {yes: relevant(pairs), no: relevant(~pairs) & ~relevant(pairs)}
 
-    ranges = {"1-3": (1, 3), "4-6": (4, 6), "7-10": (7, 10), "11+": (11, np.inf)}
-    return {
-        "intent": {"music": lists.intent == MUSIC, "podcast": lists.intent == PODCAST},
-        "prefix length": {
-            k: (length >= low) & (length <= high) for k, (low, high) in ranges.items()
-        },
+    return of_requests(lists) | {
         "prefix frequency": {"frequent": frequent, "rare": ~frequent},
         "spelling": either("as named", "typo", _spelled_right(lists, catalog)),
         "item": either("seen in training", "unseen", seen),
-        "item's clicks": either("clicked before", "never clicked", counts["item_clicks"] > 0),
+        "item's clicks": either("clicked before", "never clicked", was_clicked),
     }
 
 
 def by_value(lists: Lists, values: Shaped[np.ndarray, " lists"]) -> Slices:
     """The commonest of the values that may be shown, and the rest together."""
-    named = widely_shared(values.tolist(), people(lists)) - {OTHERS}
+    named = widely_shared(values.tolist(), lists.person) - {OTHERS}
     counts = Counter(value for value in values if value in named)
     common = sorted(value for value, _ in counts.most_common(MOST_VALUES))
     slices = {value: values == value for value in common}

@@ -1,9 +1,10 @@
 """Results as tables of text, for the terminal and for the report."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from nis_jax.dataset.counting import MIN_PEOPLE
-from nis_jax.metrics.ranking import METRICS
+from nis_jax.metrics.ranking import ENGINE_METRICS, METRICS, TITLES
 from nis_jax.metrics.significance import LEVEL
 
 
@@ -23,20 +24,53 @@ def data_in_words(result: dict[str, Any]) -> str:
     return f"Measured on {name}: {'simulated ' * data['simulated']}logs {period}."
 
 
+def metrics_of(result: dict[str, Any]) -> list[str]:
+    """The first is the one that a gate tests."""
+    return list(ENGINE_METRICS if result.get("engine") else METRICS)
+
+
 def main_table(result: dict[str, Any]) -> Table:
-    rankers = result["rankers"]
-    rows = [
-        [*row, _number(own.get("intent_accuracy"))]
-        for row, own in zip(_metric_rows(rankers), rankers.values(), strict=True)
-    ]
+    rankers, metrics = result["rankers"], metrics_of(result)
+    header, rows = _metric_header(metrics), _metric_rows(rankers, metrics)
     people = f" of {result['people']:,} people" * (result["people"] != result["sessions"])
+    sessions = f"from {result['sessions']:,} sessions{people}"
+    if result.get("engine"):
+        title = "Search quality"
+        what = (
+            f"{result['lists']:,} keystrokes {sessions}, asked of the whole engine. Recall is how "
+            "often the item that was chosen is among the candidates."
+        )
+    else:
+        title = "Ranking quality"
+        what = (
+            f"{result['lists']:,} lists {sessions}; {result['left_out']:,} more have no relevant "
+            "item or only one candidate."
+        )
+        header.append("Intent accuracy")
+        for row, own in zip(rows, rankers.values(), strict=True):
+            row.append(_number(own.get("intent_accuracy")))
+    note = " ".join([data_in_words(result), what, _legend(result), *result["notes"]])
+    return Table(title, header, rows, note)
+
+
+def signal_tables(result: dict[str, Any]) -> list[Table]:
+    if "signals" not in result:
+        return []
+    rows = [
+        [
+            name,
+            f"{own['kind']} of the {own['level']}",
+            f"{own['ndcg@10']:+.4f}{'*' if own['p'] < LEVEL else ' '}",
+            _range(own["interval"], "+.4f"),
+        ]
+        for name, own in result["signals"].items()
+    ]
     note = (
-        f"{data_in_words(result)} {result['lists']:,} lists from {result['sessions']:,} "
-        f"sessions{people}; {result['left_out']:,} more have no relevant item or only one "
-        f"candidate. {_legend(result)}"
+        f"The NDCG@10 that {next(iter(result['rankers']))} loses when that column is shuffled "
+        f"(* p < {LEVEL}). Two columns that work together each get their joint worth."
     )
-    header = [*_METRIC_HEADER, "Intent accuracy"]
-    return Table("Ranking quality", header, rows, " ".join([note, *result["notes"]]))
+    header = ["Signal", "Read as", "Worth", "95% interval"]
+    return [Table("What your own signals are worth", header, rows, note, text_columns=2)]
 
 
 def raw_click_tables(result: dict[str, Any]) -> list[Table]:
@@ -47,10 +81,13 @@ def raw_click_tables(result: dict[str, Any]) -> list[Table]:
         "order, since people click what is on top; labels carried back to earlier prefixes work "
         "against it."
     )
-    return [Table("On raw clicks", _METRIC_HEADER, _metric_rows(raw["rankers"]), note)]
+    return [
+        Table("On raw clicks", _metric_header(METRICS), _metric_rows(raw["rankers"], METRICS), note)
+    ]
 
 
-def slice_table(result: dict[str, Any], groups: list[str], metric: str = "ndcg@10") -> Table:
+def slice_table(result: dict[str, Any], groups: list[str], metric: str = "") -> Table:
+    metric = metric or metrics_of(result)[0]
     rows = [
         [group * (index == 0), label, f"{part['lists']:,}"]
         + [_marked(own, metric) for own in part["rankers"].values()]
@@ -58,7 +95,7 @@ def slice_table(result: dict[str, Any], groups: list[str], metric: str = "ndcg@1
         for index, (label, part) in enumerate(result["slices"][group].items())
     ]
     header = ["By", "Slice", "Lists", *result["rankers"]]
-    return Table(f"{METRICS[metric]} by slice", header, rows, text_columns=2)
+    return Table(f"{TITLES[metric]} by slice", header, rows, text_columns=2)
 
 
 def run_tables(result: dict[str, Any]) -> list[Table]:
@@ -119,13 +156,13 @@ def ablation_table(result: dict[str, Any]) -> Table:
     rankers = result["rankers"]
     rows = [
         [*row, " ".join(map(_number, own["seeds"]))]
-        for row, own in zip(_metric_rows(rankers), rankers.values(), strict=True)
+        for row, own in zip(_metric_rows(rankers, METRICS), rankers.values(), strict=True)
     ]
     note = (
         f"{data_in_words(result)} Means over seeds, on {result['lists']:,} lists. "
         f"{_legend(result)} The tests do not resample seeds: compare the last column too."
     )
-    header = [*_METRIC_HEADER, "NDCG@10 by seed"]
+    header = [*_metric_header(METRICS), "NDCG@10 by seed"]
     return Table("Ablations", header, rows, " ".join([note, *result["notes"]]))
 
 
@@ -169,14 +206,17 @@ def analysis_tables(result: dict[str, Any]) -> list[Table]:
     return tables
 
 
-_METRIC_HEADER = ["Ranker", "NDCG@10", "95% interval", *list(METRICS.values())[1:]]
+def _metric_header(metrics: Iterable[str]) -> list[str]:
+    first, *others = (TITLES[metric] for metric in metrics)
+    return ["Ranker", first, "95% interval", *others]
 
 
-def _metric_rows(rankers: dict[str, Any]) -> list[list[str]]:
+def _metric_rows(rankers: dict[str, Any], metrics: Iterable[str]) -> list[list[str]]:
+    first, *others = metrics
     rows = []
     for name, own in rankers.items():
-        ndcg, *others = (_marked(own, metric) for metric in METRICS)
-        rows.append([name, ndcg, _range(own["interval"]["ndcg@10"], ".3f"), *others])
+        lead = [_marked(own, first), _range(own["interval"][first], ".3f")]
+        rows.append([name, *lead, *(_marked(own, metric) for metric in others)])
     return rows
 
 
@@ -186,7 +226,8 @@ def _legend(result: dict[str, Any]) -> str:
         f"{result['resampled']}, with Holm's correction)."
     )
     if gate := result.get("gate"):
-        legend += f" The NDCG@10 of {gate['old']} is marked by the gate's own, uncorrected test."
+        metric = TITLES[gate["metric"]]
+        legend += f" The {metric} of {gate['old']} is marked by the gate's own, uncorrected test."
     return legend
 
 

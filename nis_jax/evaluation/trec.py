@@ -1,48 +1,44 @@
 """Run and qrels files on which trec_eval gives our figures."""
 
+from collections import Counter
+from collections.abc import Iterator
 from urllib.parse import quote
 
 import numpy as np
 from etils import epath
 
 from nis_jax import storage
-from nis_jax.baselines.ranker import Prediction
 from nis_jax.catalog import Catalog
 from nis_jax.features.lists import Lists
-from nis_jax.metrics.ranking import is_measurable, ranked_order
 
 
-def write_trec(
-    lists: Lists, catalog: Catalog, predictions: dict[str, Prediction], folder: epath.Path
-) -> None:
-    """Scores are written as reversed ranks, because trec_eval would break ties in its own way.
+def write_trec(ranked: dict[str, Lists], catalog: Catalog, folder: epath.Path) -> None:
+    """`ranked` has each ranker's lists for the same requests, best first.
 
-    IDs are percent-encoded, so no item is named like the stand-ins that start with `!`.
+    Scores are written as reversed ranks, because trec_eval would break ties in its own way. IDs
+    are percent-encoded, so no item is named like the stand-ins that start with `!`.
     """
-    measurable = is_measurable(lists)
-    pairs = np.flatnonzero(measurable[lists.owner])
-    queries = np.array(
-        [f"{s:016x}-{t}" for s, t in zip(lists.session, lists.turn, strict=True)], object
-    )
-    documents = np.array([quote(item_id, safe=":") for item_id in catalog.item_id], object)
-    query, rank = queries[lists.owner[pairs]], (lists.position[pairs] + 1).tolist()
+    first = next(iter(ranked.values()))
+    queries = [f"{s:016x}-{t}" for s, t in zip(first.session, first.turn, strict=True)]
+    documents = [quote(item_id, safe=":") for item_id in catalog.item_id]
+
+    def pairs(lists: Lists) -> Iterator[tuple[str, str, int, bool]]:
+        columns = lists.owner, lists.item, lists.position, lists.label
+        for owner, item, place, label in zip(*(each.tolist() for each in columns), strict=True):
+            yield queries[owner], documents[item], place + 1, label
 
     with storage.scratch() as staged:
+        judged = {(q, item): label for each in ranked.values() for q, item, _, label in pairs(each)}
+        known = Counter(query for (query, _), label in judged.items() if label)
+        wanted = (first.count(first.label) + first.missed).tolist()
+        for query, count in zip(queries, wanted, strict=True):
+            judged |= {(query, f"!missed{n}"): True for n in range(count - known[query])}
         with (staged / "qrels.txt").open("w") as file:
-            rows = zip(
-                query, documents[lists.item[pairs]], lists.label[pairs].tolist(), strict=True
-            )
-            file.writelines(f"{q} 0 {document} {label:d}\n" for q, document, label in rows)
-            for index in np.flatnonzero(lists.missed):
-                file.writelines(
-                    f"{queries[index]} 0 !missed{n} 1\n" for n in range(lists.missed[index])
-                )
-        for name, prediction in predictions.items():
+            file.writelines(f"{q} 0 {item} {label:d}\n" for (q, item), label in judged.items())
+        for name, lists in ranked.items():
             tag = quote(name, safe="")
-            ranked = documents[lists.item[ranked_order(lists, prediction.relevance)[pairs]]]
             with (staged / f"{tag}.run").open("w") as file:
-                lines = zip(query, ranked, rank, strict=True)
-                file.writelines(f"{q} Q0 {document} {r} {-r} {tag}\n" for q, document, r in lines)
-                empty = queries[measurable & (lists.length == 0)]
-                file.writelines(f"{q} Q0 !nothing 1 -1 {tag}\n" for q in empty)
+                file.writelines(f"{q} Q0 {item} {r} {-r} {tag}\n" for q, item, r, _ in pairs(lists))
+                empty = (queries[number] for number in np.flatnonzero(lists.length == 0))
+                file.writelines(f"{query} Q0 !nothing 1 -1 {tag}\n" for query in empty)
         storage.TREC.publish(staged, folder, {})

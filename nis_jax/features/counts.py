@@ -1,9 +1,9 @@
-"""Click counts: what earlier searches say about an item, and about an item for a prefix."""
+"""Click counts: what earlier searches say about an item, a prefix, and the two together."""
 
 import io
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -11,20 +11,11 @@ import numpy as np
 from jaxtyping import Float, Float16, Int
 
 from nis_jax import text
+from nis_jax.features.built_in import COUNTS
+from nis_jax.features.counter import Totals
 from nis_jax.features.inputs import MAX_PREFIX
+from nis_jax.features.lists import Lists, pair_key, split_key
 
-COUNTS = {
-    "item_clicks": (0.5, 1.0),
-    "item_recent_clicks": (0.5, 1.0),
-    "prefix_lists": (3.0, 0.4),
-    "prefix_music": (3.0, 0.4),
-    "prefix_podcast": (2.0, 0.4),
-    "prefix_unknown": (0.0, 1.0),
-    "pair_relevant": (0.0, 1.0),
-    "pair_clicks": (0.0, 1.0),
-    "all_clicks": (9.0, 0.3),
-}
-"""Each count, with the centre and scale that bring its log near unit range."""
 UNSEEN = -1
 
 
@@ -32,85 +23,91 @@ def prefix_key(prefix: str) -> str:
     return text.plain(prefix)[:MAX_PREFIX]
 
 
-def longest_known(key: str, rows: dict[str, int]) -> tuple[int, int]:
-    for end in range(len(key), 0, -1):
-        if key[:end] in rows:
-            return rows[key[:end]], len(key) - end
-    return UNSEEN, len(key)
+def count_key(by: tuple[str, ...], **indices: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    """One number for a count's key, from the indices of its parts."""
+    parts = [indices[name] for name in by]
+    return pair_key(*parts) if len(parts) > 1 else parts[0]
 
 
-@dataclass(frozen=True)
-class CountTable:
-    """Counts by index. The last row of each array is zero, and is what UNSEEN finds."""
-
-    by_item: Float[np.ndarray, "items+1 2"]
-    by_prefix: Float[np.ndarray, "prefixes+1 3"]
-    pairs: Int[np.ndarray, " pairs"]  # Sorted `prefix << 32 | item`.
-    by_pair: Float[np.ndarray, "pairs+1 2"]
-
-    @cached_property
-    def _all_clicks(self) -> float:
-        return float(self.by_item[:, 0].sum(dtype=np.float64))
-
-    def look_up(
-        self, prefix: Int[np.ndarray, "pairs 2"], item: Int[np.ndarray, " pairs"]
-    ) -> Float16[np.ndarray, "pairs counts"]:
-        """log(1 + count) for each of `COUNTS`, at the precision that datasets store.
-
-        `prefix` has the row of the longest counted prefix of what was typed, and how many
-        characters were typed beyond it.
-        """
-        (row, unknown), by_item = prefix.T, self.by_item[item]
-        pair = np.full(len(item), UNSEEN)
-        if len(self.pairs):
-            possible = np.flatnonzero(by_item[:, 0])
-            key = row[possible] << 32 | item[possible]
-            found = np.searchsorted(self.pairs, key).clip(max=len(self.pairs) - 1)
-            pair[possible] = np.where(self.pairs[found] == key, found, UNSEEN)
-        total = np.full(len(item), self._all_clicks)
-        columns = [*by_item.T, *self.by_prefix[row].T, unknown, *self.by_pair[pair].T, total]
-        return np.log1p(np.stack(columns, axis=1, dtype=np.float32)).astype(np.float16)
+def key_parts(by: tuple[str, ...], key: Int[np.ndarray, " n"]) -> dict[str, np.ndarray]:
+    return dict(zip(by, split_key(key) if len(by) > 1 else [key], strict=True))
 
 
 @dataclass(frozen=True)
 class ClickCounts:
-    """A table with the names of its rows, so that it serves any catalog."""
+    """Each of `COUNTS` at one moment, with the names of its keys, so that it serves any catalog."""
 
-    item_ids: list[str]
-    prefixes: list[str]
-    table: CountTable
+    item_ids: list[str] = field(default_factory=list)
+    prefixes: list[str] = field(default_factory=list)
+    totals: Mapping[str, Totals] = field(default_factory=dict)
 
-    @classmethod
-    def empty(cls) -> Self:
-        return cls(
-            [],
-            [],
-            CountTable(np.zeros((1, 2)), np.zeros((1, 3)), np.zeros(0, int), np.zeros((1, 2))),
-        )
+    def __getitem__(self, name: str) -> Totals:
+        return self.totals.get(name) or Totals()
 
     def item_rows(self, item_ids: Sequence[str]) -> Int[np.ndarray, " items"]:
-        return np.array([self._item_row.get(item_id, UNSEEN) for item_id in item_ids], np.int64)
+        row_of = self._item_row
+        return np.array([row_of.get(item_id, UNSEEN) for item_id in item_ids], np.int64)
 
-    def prefix_rows(self, prefixes: Sequence[str]) -> Int[np.ndarray, "lists 2"]:
-        """As `CountTable.look_up` takes them."""
-        keys = map(prefix_key, prefixes)
-        return np.array([longest_known(key, self._prefix_row) for key in keys], np.int64).reshape(
-            -1, 2
+    def longest_known(self, prefix: str) -> tuple[int, int]:
+        """The row of the longest counted beginning of `prefix`, and the characters beyond it."""
+        key = prefix_key(prefix)
+        for end in range(len(key), 0, -1):
+            if key[:end] in self._prefix_row:
+                return self._prefix_row[key[:end]], len(key) - end
+        return UNSEEN, len(key)
+
+    def added_to(self, lists: Lists, item_rows: Int[np.ndarray, " pairs"]) -> Lists:
+        """The lists with every count as a feature. `item_rows` index `item_ids`."""
+        known = {prefix: self.longest_known(prefix) for prefix in set(lists.prefix)}
+        found = np.array([known[prefix] for prefix in lists.prefix], np.int64).reshape(-1, 2)
+        prefix, beyond = found.T
+        request = {"prefix_unknown": beyond, "all_clicks": np.full(len(lists), self._all_clicks)}
+        pair, pair_prefix = {}, prefix[lists.owner]
+        for name, count in COUNTS.items():
+            if "item" in count.by:
+                pair[name] = self[name].of(count_key(count.by, prefix=pair_prefix, item=item_rows))
+            else:
+                request[name] = self[name].of(prefix)
+        return lists.with_features(
+            request={name: _stored(values) for name, values in request.items()},
+            pair={name: _stored(values) for name, values in pair.items()},
         )
 
+    def only(self, item_ids: Container[str]) -> Self:
+        """Without other items, and without the names that nothing is counted for."""
+        clicked = self["item_clicks"].keys.tolist()
+        rows = np.array([row for row in clicked if self.item_ids[row] in item_ids], np.int64)
+        totals = {}
+        for name, total in self.totals.items():
+            by = COUNTS[name].by
+            if "item" in by:
+                total = total.where(np.isin(key_parts(by, total.keys)["item"], rows))
+                parts = key_parts(by, total.keys)
+                parts["item"] = rows.searchsorted(parts["item"])
+                total = Totals(count_key(by, **parts), total.sums)
+            totals[name] = total
+        return type(self)([self.item_ids[row] for row in rows], self.prefixes, totals)
+
     def to_bytes(self) -> bytes:
-        names = np.frombuffer(json.dumps([self.item_ids, self.prefixes]).encode(), np.uint8)
-        table, file = self.table, io.BytesIO()
-        arrays = table.by_item, table.by_prefix, table.pairs, table.by_pair
-        np.savez(file, names, *arrays, allow_pickle=False)
+        names = json.dumps([self.item_ids, self.prefixes]).encode()
+        arrays = {"names": np.frombuffer(names, np.uint8)}
+        for name, total in self.totals.items():
+            arrays |= {f"keys.{name}": total.keys, f"sums.{name}": total.sums}
+        file = io.BytesIO()
+        np.savez(file, allow_pickle=False, **arrays)
         return file.getvalue()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         with np.load(io.BytesIO(data), allow_pickle=False) as file:
-            names, *arrays = file.values()
-        item_ids, prefixes = json.loads(names.tobytes())
-        return cls(item_ids, prefixes, CountTable(*arrays))
+            item_ids, prefixes = json.loads(file["names"].tobytes())
+            stored = [name for name in COUNTS if f"keys.{name}" in file]
+            totals = {name: Totals(file[f"keys.{name}"], file[f"sums.{name}"]) for name in stored}
+        return cls(item_ids, prefixes, totals)
+
+    @cached_property
+    def _all_clicks(self) -> float:
+        return float(self["item_clicks"].sums.sum(dtype=np.float64))
 
     @cached_property
     def _item_row(self) -> dict[str, int]:
@@ -119,3 +116,8 @@ class ClickCounts:
     @cached_property
     def _prefix_row(self) -> dict[str, int]:
         return {prefix: row for row, prefix in enumerate(self.prefixes)}
+
+
+def _stored(count: Float[np.ndarray, " n"]) -> Float16[np.ndarray, " n"]:
+    """Serving rounds as datasets do, so that both give the same scores."""
+    return np.log1p(count, dtype=np.float32).astype(np.float16)

@@ -13,9 +13,7 @@ MAX_PREFIX = 31  # Matching keeps a bit of a uint32 for each character, and one 
 MAX_TITLE = 64
 MAX_CREATOR = 32  # With the space after it.
 MAX_SEQUENCE = 1 + MAX_PREFIX + MAX_TITLE + MAX_CREATOR
-MAX_FIELD = 4096  # Longer text is refused. Up to this it is cut to the lengths above.
 MAX_CANDIDATES = 1024
-NO_ITEM = -1
 SHARED_ROW = 0
 """The row of the item table for items that training saw rarely or never."""
 
@@ -26,8 +24,7 @@ class Items(NamedTuple):
     text: Int[AnyArray, "items text"]  # The creator and a space, the title, then padding.
     title_start: Int[AnyArray, " items"]
     length: Int[AnyArray, " items"]
-    type: Int[AnyArray, " items"]
-    popularity: Float[AnyArray, "items features"]
+    features: Float[AnyArray, "items columns"]
 
 
 class Inputs(NamedTuple):
@@ -36,7 +33,8 @@ class Inputs(NamedTuple):
     prefix: Int[AnyArray, "*lists characters"]
     candidates: Int[AnyArray, "*lists candidates"]  # Indices into `items`, or NO_ITEM.
     item_row: Int[AnyArray, "*lists candidates"]  # Rows of the ID embedding table.
-    counts: Float[AnyArray, "*lists candidates counts"]
+    request: Float[AnyArray, "*lists columns"]  # The day since 1970, then the request's features.
+    pair: Float[AnyArray, "*lists candidates columns"]
     items: Items
 
 

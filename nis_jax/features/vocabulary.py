@@ -1,7 +1,7 @@
-"""The look-ups that turn text and items into arrays. All are fitted on the training split."""
+"""The look-ups that turn lists and items into arrays. All are fitted on the training split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -9,19 +9,20 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from nis_jax import text
-from nis_jax.catalog import INTENT_OF_TYPE, Catalog
+from nis_jax.catalog import NO_ITEM, Catalog
+from nis_jax.core.times import DAY_MS
+from nis_jax.features.compute import item_features
 from nis_jax.features.inputs import (
     MAX_CREATOR,
     MAX_PREFIX,
     MAX_TITLE,
-    NO_ITEM,
     SHARED_ROW,
     Inputs,
     Items,
+    spread,
 )
-
-TYPE_IDS = {kind: index for index, kind in enumerate(INTENT_OF_TYPE, start=1)}
-POPULARITY_QUANTILES = 1000
+from nis_jax.features.lists import Features, Lists
+from nis_jax.features.schema import Level, Schema, columns_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Vocabulary:
     """The characters with an embedding of their own."""
     item_ids: list[str]
     """The items with an embedding of their own, from row 1 on."""
-    popularity_quantiles: list[float]
+    scales: dict[str, list[float]] = field(default_factory=dict)
+    """As `schema.Scales` describes."""
 
     @property
     def item_rows(self) -> int:
@@ -43,57 +45,68 @@ class Vocabulary:
     def prefixes(self, prefixes: Sequence[str]) -> Int[np.ndarray, "lists characters"]:
         return text.character_ids(list(map(text.plain, prefixes)), MAX_PREFIX, self.alphabet)
 
-    def items(self, catalog: Catalog) -> Items:
-        titles = [text.plain(title)[:MAX_TITLE].rstrip() for title in catalog.title]
-        creators = [text.plain(name)[: MAX_CREATOR - 1].rstrip() for name in catalog.creator]
+    def items(self, catalog: Catalog, schema: Schema) -> Items:
+        titles = [text.plain_name(title)[:MAX_TITLE].rstrip() for title in catalog.title]
+        creators = [text.plain_name(name)[: MAX_CREATOR - 1].rstrip() for name in catalog.creator]
         joined = [f"{name} {title}".lstrip() for name, title in zip(creators, titles, strict=True)]
         length = np.array(list(map(len, joined)), np.int32)
         return Items(
             text=text.character_ids(joined, MAX_CREATOR + MAX_TITLE, self.alphabet),
             title_start=length - np.array(list(map(len, titles)), np.int32),
             length=length,
-            type=np.array([TYPE_IDS.get(kind, 0) for kind in catalog.type], np.int32),
-            popularity=self._popularity(np.array(catalog.popularity, np.float64)),
+            features=self.columns(schema, Level.ITEM, item_features(catalog, schema), len(catalog)),
         )
 
-    def _popularity(self, popularity: Float[np.ndarray, " items"]) -> Float[np.ndarray, "items 3"]:
-        """Whether it is known, its percentile, and a log of that which spreads out the head.
-
-        Percentiles make the features the same whatever scale the catalog uses.
-        """
-        quantiles = self._quantiles
-        known = ~np.isnan(popularity) & (len(quantiles) > 0)
-        below = sum(np.searchsorted(quantiles, popularity, side) for side in ("left", "right")) / 2
-        percentile = (below + 0.5) / (len(quantiles) + 1)
-        features = np.stack([known, 4 * percentile - 2, -np.log1p(-percentile) - 1], axis=-1)
-        return (features * known[:, None]).astype(np.float32)
+    def columns(
+        self, schema: Schema, level: Level, raw: Features, rows: int
+    ) -> Float[np.ndarray, "rows columns"]:
+        return columns_of(schema, level, raw, rows, self._scales)
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
         return {item_id: row for row, item_id in enumerate(self.item_ids, start=1)}
 
     @cached_property
-    def _quantiles(self) -> Float[np.ndarray, " quantiles"]:
-        return np.array(self.popularity_quantiles)
+    def _scales(self) -> dict[str, np.ndarray]:
+        return {name: np.array(values, np.float64) for name, values in self.scales.items()}
 
 
 @dataclass(frozen=True)
 class ItemTable:
-    """A catalog as arrays."""
+    """A catalog as arrays, and the one place where lists become the scorer's inputs."""
 
     vocabulary: Vocabulary
+    schema: Schema
     items: Items
     rows: Int[np.ndarray, " items"]
 
     @classmethod
-    def of(cls, catalog: Catalog, vocabulary: Vocabulary) -> Self:
-        return cls(vocabulary, vocabulary.items(catalog), vocabulary.rows(catalog.item_id))
+    def of(cls, catalog: Catalog, vocabulary: Vocabulary, schema: Schema) -> Self:
+        items = vocabulary.items(catalog, schema)
+        return cls(vocabulary, schema, items, vocabulary.rows(catalog.item_id))
 
     def inputs(
         self,
-        prefix: Int[np.ndarray, "*lists characters"],
-        candidates: Int[np.ndarray, "*lists candidates"],
-        counts: Float[np.ndarray, "*lists candidates counts"],
+        lists: Lists,
+        list_of_row: Int[np.ndarray, " rows"],
+        cells: Int[np.ndarray, " pairs"],
+        width: int,
     ) -> Inputs:
-        rows = np.where(candidates == NO_ITEM, SHARED_ROW, self.rows[candidates])
-        return Inputs(prefix, candidates, rows, counts, self.items)
+        """A grid with rows of `width` cells, and each pair in its cell.
+
+        Each row gets the request of its list. One whose list is `len(lists)` is blank.
+        """
+        grid, vocabulary = (len(list_of_row), width), self.vocabulary
+        prefix = vocabulary.prefixes([*lists.prefix.tolist(), ""])
+        own = vocabulary.columns(self.schema, Level.REQUEST, lists.request_features, len(lists))
+        request = np.zeros((len(lists) + 1, 1 + own.shape[1]), np.float32)
+        request[:-1, 0], request[:-1, 1:] = lists.time / DAY_MS, own
+        pair = vocabulary.columns(self.schema, Level.PAIR, lists.pair_features, len(lists.item))
+        return Inputs(
+            prefix=prefix.take(list_of_row, axis=0),
+            candidates=spread(lists.item, cells, grid, NO_ITEM),
+            item_row=spread(self.rows[lists.item], cells, grid, SHARED_ROW),
+            request=request.take(list_of_row, axis=0),
+            pair=spread(pair, cells, grid),
+            items=self.items,
+        )

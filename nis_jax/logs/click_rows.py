@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Int
 
-from nis_jax.features.inputs import NO_ITEM
+from nis_jax.catalog import NO_ITEM
 from nis_jax.features.lists import changes, latest
 from nis_jax.logs.ordering import NO_RANK, NO_TIME, Rows
 from nis_jax.logs.tally import Tally
@@ -17,7 +17,7 @@ _MISSING = {
     "request_id": ("request", 0),
     "search_id": ("search", 0),
 }
-_SAME_AS_SHOWN = ("prefix", "rank", "time", "request", "search")
+_SAME_AS_SHOWN = ("prefix", "filter", "rank", "time", "request", "search")
 
 
 def with_partial_clicks_moved(rows: Rows, tally: Tally) -> Rows:

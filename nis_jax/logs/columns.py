@@ -1,10 +1,10 @@
 """The columns we read, and what else people call them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nis_jax.errors import NisError
+from nis_jax.text import column_key
 
 Renamed = Mapping[str, str | list[str]]
 """Our name for a column, and what the files call it: of several names, the first that a file has.
@@ -14,7 +14,7 @@ Renamed = Mapping[str, str | list[str]]
 
 
 @dataclass(frozen=True)
-class Schema:
+class Columns:
     names: dict[str, tuple[str, ...]]
     """Each column, with its other spellings."""
     required: tuple[tuple[str, ...], ...] = ()
@@ -75,15 +75,11 @@ def as_names(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def column_key(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
-
-
 def _is_shared(name: str) -> bool:
     return name in LOG.names and name in CATALOG.names
 
 
-LOG = Schema(
+LOG = Columns(
     {
         "session_id": (),
         "prefix": ("query prefix", "query"),
@@ -97,12 +93,13 @@ LOG = Schema(
         "search_id": (),
         "user_id": (),
         "action": (),
+        "filter": (),
     },
     required=(("session_id",), ("prefix",), ("item_id", "title"), ("click",)),
     kind="log",
 )
 
-CATALOG = Schema(
+CATALOG = Columns(
     {
         "item_id": ("track uri", "track id", "id", "uri"),
         "title": ("track name", "track title", "name"),

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from nis_jax.core.request import MAX_FIELD
 from nis_jax.errors import NisError
-from nis_jax.features.inputs import MAX_FIELD
-from nis_jax.logs.columns import Renamed, Schema
+from nis_jax.logs.columns import Columns, Renamed
 from nis_jax.logs.database import literal
 from nis_jax.logs.table import MAX_LINE_BYTES, Table
 
@@ -73,7 +73,7 @@ class _Layout:
             pass
 
 
-def delimited_table(name: str, path: Path, schema: Schema, renamed: Renamed) -> Table:
+def delimited_table(name: str, path: Path, schema: Columns, renamed: Renamed) -> Table:
     with path.open(encoding="utf-8") as file:
         lines = [file.readline(2**16) for _ in range(HEADER_WITHIN)]
     headers = [

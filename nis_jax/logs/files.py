@@ -24,7 +24,7 @@ from nis_jax import storage
 from nis_jax.errors import NisError
 from nis_jax.file_size import size
 from nis_jax.logs import events
-from nis_jax.logs.columns import Schema
+from nis_jax.logs.columns import Columns
 from nis_jax.logs.database import Database
 from nis_jax.logs.delimited import delimited_table
 from nis_jax.logs.guesses import with_guesses
@@ -92,7 +92,7 @@ def _data_among(names: Sequence[epath.PathLike]) -> list[epath.Path]:
 
 @contextmanager
 def open_table(
-    database: Database, path: File, schema: Schema, options: ReadOptions
+    database: Database, path: File, schema: Columns, options: ReadOptions
 ) -> Iterator[Table]:
     """DuckDB gets a plain local name, since it would take `x[1].csv` for a glob."""
     local = database.folder / "input"
@@ -106,7 +106,9 @@ def open_table(
             table = json_table(database, str(path), local, _head(local))
         else:
             table = delimited_table(str(path), local, schema, options.columns)
-        table = replace(table, database=database, is_event_log=form == "events")
+        table = replace(
+            table, database=database, is_event_log=form == "events", optional=options.optional
+        )
         yield with_guesses(table, schema, options.columns)
     except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
         cause = str(error).splitlines()[0].partition("Error: ")[2].replace(str(local), str(path))

@@ -6,13 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from nis_jax.catalog import NO_ITEM
 from nis_jax.errors import NisError
-from nis_jax.features.inputs import MAX_CANDIDATES, NO_ITEM
-from nis_jax.features.lists import Lists, changes, latest
+from nis_jax.features.inputs import MAX_CANDIDATES
+from nis_jax.features.lists import Lists, changes, latest, pair_key
+from nis_jax.features.schema import Schema
+from nis_jax.features.signals import raw_values
 from nis_jax.logs.click_rows import with_later_clicks_moved, with_partial_clicks_moved
 from nis_jax.logs.details import Facts
 from nis_jax.logs.file_order import check_file_order
 from nis_jax.logs.ordering import NO_TEXT, Rows
+from nis_jax.logs.own_columns import own_column
 from nis_jax.logs.searches import number_searches
 from nis_jax.logs.tally import Tally
 
@@ -23,7 +27,7 @@ class Part(NamedTuple):
     tags: Facts
 
 
-def group(rows: Rows, file_names: list[str], tally: Tally) -> Part | None:
+def group(rows: Rows, file_names: list[str], signals: Schema, tally: Tally) -> Part | None:
     """The lists of whole sessions, with each click where it fell. Some have no candidates."""
     rows, first = _find_lists(rows, tally)
     if not len(rows):
@@ -32,7 +36,7 @@ def group(rows: Rows, file_names: list[str], tally: Tally) -> Part | None:
         check_file_order(rows, first, file_names)
     rows = _in_rank_order(rows, first)
 
-    lists = _as_lists(rows, first)
+    lists = _with_signals(_as_lists(rows, first), rows, signals)
     clicked_ranks, tags = _clicked_ranks(rows, lists), _tags(rows, lists)
     tally.read["sessions"] += int(changes(lists.session).sum())
 
@@ -84,21 +88,29 @@ def _in_rank_order(rows: Rows, first: Int[np.ndarray, " lists"]) -> Rows:
 def _as_lists(rows: Rows, first: Int[np.ndarray, " lists"]) -> Lists:
     """Every row becomes a pair. A list's values are read from its first row, or from all."""
     session = rows["session"][first]
-    return Lists(
+    return Lists.of(
         prefix=rows.text("prefix", first),
+        filter=rows.text("filter", first),
         session=session,
         user=np.maximum.reduceat(rows["user"], first),
         time=np.minimum.reduceat(rows["time"], first).clip(min=0),
         turn=(np.arange(len(first)) - latest(changes(session))).astype(np.int32),
-        search=np.zeros(len(first), np.int32),
         intent=np.maximum.reduceat(rows["intent"], first),
-        missed=np.zeros(len(first), np.int32),
         length=np.diff(first, append=len(rows)).astype(np.int32),
         item=rows["item"],
         clicked=rows["click"],
         label=rows["click"],
-        counts=np.empty((len(rows), 0), np.float16),
     )
+
+
+def _with_signals(lists: Lists, rows: Rows, signals: Schema) -> Lists:
+    """Each of the user's own columns, both for every row and for each list's first."""
+    by_row = {}
+    for number, feature in enumerate(signals):
+        column = own_column(number)
+        by_text = raw_values(feature, [*rows.texts[column], None])  # NO_TEXT finds the last.
+        by_row[feature.name] = by_text[rows[column]]
+    return lists.with_features({name: x[lists.start] for name, x in by_row.items()}, by_row)
 
 
 def _clicked_ranks(rows: Rows, lists: Lists) -> Facts:
@@ -122,7 +134,7 @@ def _is_candidate(rows: Rows, tally: Tally) -> Bool[np.ndarray, " rows"]:
 
 def _without_duplicates(lists: Lists, own_row: Bool[np.ndarray, " pairs"], tally: Tally) -> Lists:
     """Keeps an item's first row in a list, clicked if any of its rows is."""
-    key = lists.owner << 32 | lists.item
+    key = pair_key(lists.owner, lists.item)
     order = np.argsort(key, kind="stable")
     first = np.flatnonzero(changes(key[order]))
     keep, clicked = np.zeros((2, len(key)), bool)

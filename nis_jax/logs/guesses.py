@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nis_jax.logs.cells import null_markers, without_markers
-from nis_jax.logs.columns import CATALOG, LOG, Renamed, Schema, column_key
+from nis_jax.logs.columns import CATALOG, LOG, Columns, Renamed
 from nis_jax.logs.table import Table, is_null, milliseconds
+from nis_jax.text import column_key
 
 TIME_NAMES = (
     *("event_time", "event_timestamp", "event_ts", "@timestamp", "timestamp_ms", "ts", "time"),
@@ -21,7 +22,7 @@ _YEAR_2000_MS, _YEAR_2100_MS = 946_684_800_000, 4_102_444_800_000
 _SAMPLE_ROWS = 50_000
 
 
-def with_guesses(table: Table, schema: Schema, renamed: Renamed) -> Table:
+def with_guesses(table: Table, schema: Columns, renamed: Renamed) -> Table:
     places = schema.find(table.header, renamed)
     if not all(places.keys() & group for group in schema.required):
         return table

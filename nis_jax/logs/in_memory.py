@@ -7,6 +7,7 @@ from typing import Protocol, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nis_jax import storage
 from nis_jax.errors import NisError
 
 
@@ -35,6 +36,11 @@ class InMemory:
 
     def __str__(self) -> str:
         return self.name
+
+    def checksum(self) -> str:
+        with storage.scratch() as folder:
+            self.write(folder / "table")
+            return storage.checksum(folder / "table")
 
     def write(self, path: Path) -> None:
         """As Parquet, so that its values are read exactly as those of a file."""

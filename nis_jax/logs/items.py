@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from nis_jax.logs.columns import CATALOG
 from nis_jax.logs.database import Database, open_database
 from nis_jax.logs.files import PathOrFrame, find_files, open_table
 from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.own_columns import note_unused, own_column, own_definitions, own_values, with_own
 from nis_jax.logs.table import Check, Table, is_null, not_too_long
 from nis_jax.logs.tally import Tally
 
@@ -43,21 +45,25 @@ def read_catalog(
     path: PathOrFrame, options: ReadOptions | None = None, tally: Tally | None = None
 ) -> Catalog:
     with open_database() as database:
-        load_catalog(database, path, options or ReadOptions(), tally or Tally())
-        return _fetch(database, "catalog ORDER BY item_id")
+        options = options or ReadOptions()
+        load_catalog(database, path, options, tally or Tally())
+        return _fetch(database, "catalog ORDER BY item_id", options.catalog_fields)
 
 
 def load_catalog(
     database: Database, path: PathOrFrame | Catalog | None, options: ReadOptions, tally: Tally
 ) -> None:
     """Makes the table `catalog`, which is empty if there is no file."""
+    fields = options.catalog_fields
     database.run(
         "CREATE TABLE listed (item_id TEXT, title TEXT, creator TEXT, type TEXT, "
-        "popularity DOUBLE, aliases TEXT)"
+        f"popularity DOUBLE, aliases TEXT{own_definitions(fields)})"
     )
     database.run("CREATE TABLE files_without_ids (name TEXT, header TEXT)")
     if isinstance(path, Catalog):
-        database.connection.register("known", pa.table(path.columns()))
+        absent = [None] * len(path)
+        own = {own_column(n): path.fields.get(name, absent) for n, name in enumerate(fields)}
+        database.connection.register("known", pa.table(path.columns() | own))
         database.run("INSERT INTO listed FROM known")
     if path is None or isinstance(path, Catalog):
         database.run("CREATE TABLE catalog AS SELECT DISTINCT * FROM listed WHERE title NOTNULL")
@@ -66,30 +72,41 @@ def load_catalog(
     files = find_files([path], CATALOG.kind)
     for file in files:
         with open_table(database, file, CATALOG, options) as table:
-            _add_items(database, table, options)
+            _add_items(database, table, options, tally)
     _make_ids_plain(database, "listed", among="item_id IS NOT NULL", told_apart_by="item_id")
+    any_own = "".join(f", min({own_column(number)})" for number in range(len(fields)))
     database.run(f"""
         CREATE TABLE catalog AS
         SELECT DISTINCT * FROM listed WHERE title IS NOT NULL AND item_id IS NOT NULL
         UNION ALL
         SELECT {_MADE_ID}, title, creator, type, max(popularity),
             coalesce(string_agg(DISTINCT nullif(aliases, ''), '|' ORDER BY nullif(aliases, '')), '')
+            {any_own}
         FROM listed WHERE title IS NOT NULL AND item_id IS NULL GROUP BY title, creator, type
     """)
     name = path if isinstance(path, str | os.PathLike) else files[0]
     _check_and_count(database, str(name), tally)
 
 
-def _add_items(database: Database, table: Table, options: ReadOptions) -> None:
-    rows, found = table.select(CATALOG, options.columns)
+def _add_items(database: Database, table: Table, options: ReadOptions, tally: Tally) -> None:
+    fields = options.catalog_fields
+    columns, values = with_own(CATALOG, fields), _VALUES + own_values(fields)
+    rows, found = table.select(columns, options.columns)
+    note_unused(table, columns, options.columns, tally)
+    for number, name in enumerate(fields):
+        if table.header and own_column(number) not in found:
+            raise NisError(
+                f'{table.name} has no column "{name}" (found: {", ".join(table.header[:40])}), '
+                "which is one of [catalog] features. Add it, even if it is empty."
+            )
     if "item_id" in found or not table.header:
-        table.insert(database, "listed", _VALUES, rows, [_HAS_ID, *_CHECKS])
+        table.insert(database, "listed", values, rows, [_HAS_ID, *_CHECKS])
         return
     header = ", ".join(name[:40] for name in table.header[:40])
     if CATALOG.given("item_id", options.columns):
         raise _no_id_column(table.name, header)
     database.run("INSERT INTO files_without_ids VALUES (?, ?)", table.name, header)
-    table.insert(database, "listed", _VALUES, rows, _CHECKS)
+    table.insert(database, "listed", values, rows, _CHECKS)
 
 
 def _no_id_column(name: str, header: str) -> NisError:
@@ -122,7 +139,7 @@ def _check_and_count(database: Database, path: str, tally: Tally) -> None:
 
 
 def resolve_items(
-    database: Database, has_catalog: bool, titles_needed: bool, tally: Tally
+    database: Database, has_catalog: bool, titles_needed: bool, fields: Sequence[str], tally: Tally
 ) -> Catalog:
     """The catalog and the logs' other items. Makes `item_index`, from a row's item to its index."""
     database.run(f"""
@@ -147,12 +164,12 @@ def resolve_items(
     if not titles_needed:
         database.run("UPDATE named SET title = coalesce(title, item)")
     database.run("CREATE TABLE unlisted AS FROM named ANTI JOIN catalog USING (item_id)")
-    database.run(f"""
+    database.run("""
         CREATE TABLE items AS SELECT *, (row_number() OVER (ORDER BY item_id) - 1)::INT AS index
         FROM (
-            SELECT {_COLUMNS} FROM catalog UNION ALL
-            SELECT item_id, min(title), '', '', NULL, '' FROM unlisted
-            WHERE title IS NOT NULL GROUP BY 1
+            FROM catalog UNION ALL BY NAME
+            SELECT item_id, min(title) AS title, '' AS creator, '' AS type, '' AS aliases
+            FROM unlisted WHERE title IS NOT NULL GROUP BY 1
         )
     """)
     database.run(
@@ -173,9 +190,9 @@ def resolve_items(
         note = f'rows of {lost:,} items missing from the catalog, with no title (e.g. "{example}")'
         tally.set_aside[note] = lost_rows
     if has_catalog:
-        note = "items missing from the catalog, or whose title several there share: title only"
+        note = "items missing from the catalog, or whose title several there share: not served"
         tally.noted[note] = database.value("SELECT count() FROM unlisted") - lost
-    return _fetch(database, "items ORDER BY index")
+    return _fetch(database, "items ORDER BY index", fields)
 
 
 def listed_items(database: Database) -> Bool[np.ndarray, " items"]:
@@ -203,5 +220,8 @@ def _make_ids_plain(database: Database, table: str, among: str, told_apart_by: s
         database.run(f"UPDATE {table} SET item_id = {plain} WHERE {among}")
 
 
-def _fetch(database: Database, source: str) -> Catalog:
-    return Catalog(**database.arrow(f"SELECT {_COLUMNS} FROM {source}").to_pydict())
+def _fetch(database: Database, source: str, fields: Sequence[str]) -> Catalog:
+    own = {name: own_column(number) for number, name in enumerate(fields)}
+    selected = ", ".join([_COLUMNS, *own.values()])
+    columns = database.arrow(f"SELECT {selected} FROM {source}").to_pydict()
+    return Catalog(fields={name: columns.pop(column) for name, column in own.items()}, **columns)

@@ -8,13 +8,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from nis_jax.features.inputs import NO_ITEM
+from nis_jax.catalog import NO_ITEM
 from nis_jax.logs.database import Database, literal
 from nis_jax.logs.layouts import Layout, Layouts
 
 ROWS_AT_ONCE = 4_000_000
 NO_RANK = NO_TIME = NO_TEXT = -1
-_TEXT_COLUMNS = ("prefix", "tag")
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,7 @@ def _ordered_rows(source: str, layout: Layout, click_files: list[int]) -> str:
     return f"""
         WITH part AS (FROM {source}){requests}
         SELECT session, prefix, coalesce(index, {NO_ITEM}) AS item, click, intent, user, tag, file,
+            COLUMNS('^(filter|own_column_[0-9]+)$'),
             {optional("rank", "part.rank", NO_RANK)} AS rank,
             {optional("timestamp", "part.time", NO_TIME)}::BIGINT AS time,
             {optional("search_id", "part.search")} AS search,
@@ -105,7 +105,7 @@ def _ordered_rows(source: str, layout: Layout, click_files: list[int]) -> str:
 def _as_arrays(table: pa.Table, layout: Layout) -> Rows:
     columns, texts = {}, {}
     for name in table.column_names:
-        if name in _TEXT_COLUMNS:
+        if pa.types.is_string(table[name].type):
             encoded = table[name].combine_chunks().dictionary_encode()
             columns[name] = encoded.indices.fill_null(NO_TEXT).to_numpy()
             texts[name] = encoded.dictionary.to_numpy(zero_copy_only=False)

@@ -4,19 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from etils import epath
+from jaxtyping import Bool
 
 from nis_jax.catalog import Catalog
 from nis_jax.errors import NisError
 from nis_jax.features.lists import Lists
+from nis_jax.features.schema import Schema, Source
 from nis_jax.logs.database import open_database
 from nis_jax.logs.details import Facts
-from nis_jax.logs.files import find_files
+from nis_jax.logs.files import PathOrFrame, find_files
 from nis_jax.logs.grouping import group
-from nis_jax.logs.items import load_catalog, resolve_items
+from nis_jax.logs.items import listed_items, load_catalog, resolve_items
 from nis_jax.logs.layouts import Layouts, find_layouts
 from nis_jax.logs.options import ReadOptions
 from nis_jax.logs.ordering import ordered_parts
+from nis_jax.logs.own_columns import (
+    at_their_levels,
+    catalog_signals,
+    log_signals,
+    only_at_their_levels,
+)
 from nis_jax.logs.rows import load_rows
 from nis_jax.logs.searches import clicked_searches, with_intent
 from nis_jax.logs.tally import Tally
@@ -34,48 +41,64 @@ class Log:
     """From 1."""
     tags: Facts
     """The actions, or the values of the column that was asked for."""
-    empty_lists: Lists
-    """The other keystrokes of the searches in `parts`: those that found nothing."""
+    listed: Bool[np.ndarray, " items"]
+    """Which items are the catalog's. Without a catalog, all of them."""
+    signals: Schema
+    """The user's own features. They have yet to be fitted."""
 
 
 def read_log(
-    logs: Sequence[epath.PathLike],
-    catalog: epath.PathLike | Catalog | None,
+    logs: Sequence[PathOrFrame],
+    catalog: PathOrFrame | Catalog | None,
     options: ReadOptions,
     *,
     tag: str | None = None,
     titles_needed: bool = True,
+    known: Schema | None = None,
 ) -> Log:
+    """With a model's `known` features, its own columns are read as those, or are missing."""
+    if known is not None:
+        options = replace(options, log_features=[f.name for f in known if f.source == Source.LOG])
     files, tally = find_files(logs), Tally()
     with open_database() as database:
         load_catalog(database, catalog, options, tally)
         origins = load_rows(database, files, options, tag, tally)
         layouts = find_layouts(database, origins)
-        items = resolve_items(database, catalog is not None, titles_needed, tally)
-        parts, empty_lists, ranks, tags = [], [], [], []
+        items = resolve_items(
+            database, catalog is not None, titles_needed, options.catalog_fields, tally
+        )
+        listed = listed_items(database) | (catalog is None)
+        if known is None:
+            of_items = catalog_signals(items, options.catalog_features)
+            signals = log_signals(database, options.log_features)
+        else:
+            of_items, signals = (), tuple(each for each in known if each.source == Source.LOG)
+        parts, ranks, tags = [], [], []
         for rows in ordered_parts(database, layouts):
-            part = group(rows, [origin.name for origin in origins], tally)
+            part = group(rows, [origin.name for origin in origins], signals, tally)
             del rows  # Not to hold two parts' rows at once.
             if part is None:
                 continue
-            lists, empty = clicked_searches(part.lists, tally)
+            lists = clicked_searches(part.lists, tally)
             parts.append(_with_common_columns(with_intent(lists, items), layouts, tally))
-            empty_lists.append(empty)
             ranks.append(part.clicked_ranks)
             tags.append(part.tags)
         counts_from_zero = database.value("SELECT min(rank) FROM rows") == 0
     if not parts:
         raise NisError("\n".join([f"{files[0]} has no lists to learn from.", *tally.lines()]))
     clicked_ranks = Facts.concatenate(ranks)
+    if known is None:
+        signals = at_their_levels(signals, parts)
     return Log(
-        parts,
+        [only_at_their_levels(part, signals) for part in parts],
         items,
         has_rank=layouts.all_have("rank"),
         has_time=layouts.all_have("timestamp"),
         tally=tally,
         clicked_ranks=replace(clicked_ranks, value=clicked_ranks.value + counts_from_zero),
         tags=Facts.concatenate(tags),
-        empty_lists=Lists.concatenate(empty_lists),
+        listed=listed,
+        signals=of_items + signals,
     )
 
 

@@ -4,16 +4,15 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from etils import epath
-
 from nis_jax.catalog import INTENT_OF_TYPE, UNKNOWN_INTENT
 from nis_jax.errors import NisError
 from nis_jax.logs.columns import LOG
 from nis_jax.logs.database import Database
 from nis_jax.logs.exports import FORMATS
-from nis_jax.logs.files import open_table
+from nis_jax.logs.files import File, open_table
 from nis_jax.logs.layouts import Origin
 from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.own_columns import note_unused, own_definitions, own_values, with_own
 from nis_jax.logs.server_rows import settle_server_rows
 from nis_jax.logs.shared_sessions import divide_shared_sessions
 from nis_jax.logs.table import EXPECTED_TIME, Check, Table, is_null, milliseconds, not_too_long
@@ -47,12 +46,13 @@ _CHECKS = [
     Check("intent", f"_intent IS NULL AND NOT {is_null('intent')}", "music, podcast or nothing"),
     Check("timestamp", f"_time IS NULL AND NOT {is_null('timestamp')}", EXPECTED_TIME),
 ]
+_FILTER = "CASE WHEN starts_with(filter, 'type:') THEN lower(left(filter, 200)) ELSE '' END"
 _TAG = "(tag)"
 
 
 def load_rows(
     database: Database,
-    files: Sequence[epath.Path],
+    files: Sequence[File],
     options: ReadOptions,
     tag: str | None,
     tally: Tally,
@@ -61,11 +61,11 @@ def load_rows(
 
     `tag` is one more column to keep; without it, that is `action`, if the logs have one.
     """
-    database.run("""
+    database.run(f"""
         CREATE TABLE rows (
             session UBIGINT, prefix TEXT, item TEXT, by_title BOOL, title TEXT, click BOOL,
             rank INT, intent TINYINT, time BIGINT, request TEXT, search UBIGINT, user UBIGINT,
-            tag TEXT, file INT, record BIGINT
+            tag TEXT, filter TEXT, file INT, record BIGINT{own_definitions(options.log_fields)}
         )
     """)
     exports = [kind(database, tally) for kind in FORMATS]
@@ -79,9 +79,10 @@ def load_rows(
                 server_files.append(number)
             if not any(export.add(table) for export in exports):
                 _insert(database, table, number, options, tag)
+                note_unused(table, with_own(LOG, options.log_fields), options.columns, tally)
     for export in exports:
         if joined := export.joined():
-            _insert(database, joined, len(origins), ReadOptions(), tag)
+            _insert(database, joined, len(origins), replace(options, columns={}), tag)
             origins.append(Origin(joined.name, joined.place))
 
     tally.read["log files"] = len(files)
@@ -104,14 +105,15 @@ def _insert(
     database: Database, table: Table, number: int, options: ReadOptions, tag: str | None
 ) -> None:
     if tag is not None:
-        table = table.with_copy(options.columns.get(tag, tag), named=_TAG)
+        table = table.with_copy(LOG.given(tag, options.columns) or tag, named=_TAG)
         options = replace(options, columns={**options.columns, "action": _TAG})
-    rows, _ = table.select(LOG, options.columns)
-    values = f"{_VALUES}, left(action, 200), {number}, __record"
+    rows, _ = table.select(with_own(LOG, options.log_fields), options.columns)
+    values = f"{_VALUES}, left(action, 200), {_FILTER}, {number}, __record"
+    values += own_values(options.log_fields)
     table.insert(database, "rows", values, f"(SELECT {_PARSED} FROM {rows})", _CHECKS)
 
 
-def _place(database: Database, file: epath.Path, options: ReadOptions, record: int) -> str:
+def _place(database: Database, file: File, options: ReadOptions, record: int) -> str:
     with open_table(database, file, LOG, options) as table:
         return table.place(record)
 

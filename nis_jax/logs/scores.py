@@ -8,14 +8,15 @@ from nis_jax.catalog import Catalog
 from nis_jax.errors import NisError
 from nis_jax.features.lists import Lists
 from nis_jax.logs.cells import plain_id
-from nis_jax.logs.columns import LOG, Schema
+from nis_jax.logs.columns import LOG, Columns
 from nis_jax.logs.database import Database, open_database
-from nis_jax.logs.files import find_files, open_table
+from nis_jax.logs.files import PathOrFrame, find_files, open_table
 from nis_jax.logs.items import by_plain_id
 from nis_jax.logs.options import ReadOptions
+from nis_jax.logs.shared_sessions import own_session
 from nis_jax.logs.table import Check
 
-SCORES = Schema(
+SCORES = Columns(
     {
         "session_id": (),
         "prefix": LOG.names["prefix"],
@@ -29,7 +30,7 @@ _SCORE = "try_cast(score AS DOUBLE)"
 
 
 def read_scores(
-    path: str, lists: Lists, catalog: Catalog, options: ReadOptions
+    path: PathOrFrame, lists: Lists, catalog: Catalog, options: ReadOptions
 ) -> Float[np.ndarray, " pairs"]:
     """A row without a session_id holds for every session. A pair's repeated scores are averaged."""
     with open_database() as database:
@@ -43,6 +44,7 @@ def read_scores(
         wanted = {
             "place": np.arange(len(lists.item)),
             "session": lists.session[lists.owner],
+            "user": lists.user[lists.owner],
             "prefix": pa.array(lists.prefix, pa.string()).take(lists.owner),
             "item": pa.array(catalog.item_id, pa.string()).take(lists.item),
         }
@@ -52,11 +54,14 @@ def read_scores(
             FROM {by_plain_id("(SELECT DISTINCT item AS item_id FROM wanted)")} AS known
             WHERE {plain_id("item")} = known.plain AND item <> known.item_id
         """)
-        scores = database.arrow("""
+        whole_session = own_session("wanted.session", "wanted.user")
+        scores = database.arrow(f"""
             WITH means AS (SELECT * REPLACE (avg(score) AS score) FROM given GROUP BY ALL)
-            SELECT coalesce(own.score, anyone.score) AS score
+            SELECT coalesce(own.score, shared.score, anyone.score) AS score
             FROM (SELECT * REPLACE (nfc_normalize(prefix) AS prefix) FROM wanted) AS wanted
             LEFT JOIN means AS own USING (session, prefix, item)
+            LEFT JOIN means AS shared ON shared.session = {whole_session}
+                AND shared.prefix = wanted.prefix AND shared.item = wanted.item
             LEFT JOIN (FROM means WHERE session IS NULL) AS anyone
                 ON anyone.prefix = wanted.prefix AND anyone.item = wanted.item
             ORDER BY place

@@ -1,4 +1,4 @@
-"""Divides sessions into searches, and labels the lists of each."""
+"""Divides sessions into searches, and finds the intent of each."""
 
 import itertools
 from dataclasses import replace
@@ -51,8 +51,8 @@ def search_index(lists: Lists) -> Int[np.ndarray, " lists"]:
     return np.cumsum(changes(lists.session, lists.search)) - 1
 
 
-def clicked_searches(lists: Lists, tally: Tally) -> tuple[Lists, Lists]:
-    """The lists of the searches that have a click: those with candidates, and those without.
+def clicked_searches(lists: Lists, tally: Tally) -> Lists:
+    """The lists of the searches that have a click, those that found nothing too.
 
     Without a click there is neither a label nor an intent to learn from.
     """
@@ -62,33 +62,20 @@ def clicked_searches(lists: Lists, tally: Tally) -> tuple[Lists, Lists]:
     abandoned = shown & (search_clicked[search] == 0) & (session_clicked[session] > 0)
     tally.set_aside["sessions without a click"] += int((session_clicked == 0).sum())
     tally.set_aside["searches without a click, in other sessions"] += len(set(search[abandoned]))
-    kept = search_clicked[search] > 0
-    return lists.take(np.flatnonzero(kept & shown)), lists.take(np.flatnonzero(kept & ~shown))
+    return lists.take(np.flatnonzero(search_clicked[search] > 0))
 
 
 def with_intent(lists: Lists, catalog: Catalog) -> Lists:
-    """A list's own intent, or its search's last stated one, or the last clicked item's type."""
+    """A list's own intent, or its search's last stated one, or the last clicked item's type.
+
+    Under a filter by type, that type follows from the filter, and not from what was typed.
+    """
     search = search_index(lists)
     intent = np.full(len(lists), UNKNOWN_INTENT, np.int8)
     stated = lists.intent != UNKNOWN_INTENT
     # Where an index repeats, NumPy keeps the last value.
     intent[search[lists.owner[lists.clicked]]] = catalog.intent[lists.item[lists.clicked]]
     intent[search[stated]] = lists.intent[stated]
-    return replace(lists, intent=np.where(stated, lists.intent, intent[search]))
-
-
-def labelled(candidates: Lists, logged: Lists, carry_clicks: bool) -> Lists:
-    """Labels `candidates` from the clicks in `logged`: the same lists, perhaps with other items."""
-    clicks = logged.keep_pairs(logged.clicked)
-    clicked = np.isin(candidates.owner << 32 | candidates.item, clicks.owner << 32 | clicks.item)
-    label = clicked
-    if carry_clicks and len(clicks.item):
-        search = search_index(logged)
-        keys, key_of = np.unique(search[clicks.owner] << 32 | clicks.item, return_inverse=True)
-        last_click = np.zeros(len(keys), np.int64)
-        np.maximum.at(last_click, key_of, clicks.owner)
-        wanted = search[candidates.owner] << 32 | candidates.item
-        found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        label = (keys[found] == wanted) & (candidates.owner <= last_click[found])
-    missed = (clicks.length - candidates.count(clicked)).astype(np.int32)
-    return replace(candidates, clicked=clicked, label=label, missed=missed)
+    intent = np.where(stated, lists.intent, intent[search])
+    intent[lists.filter != ""] = UNKNOWN_INTENT
+    return replace(lists, intent=intent)

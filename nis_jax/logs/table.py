@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import duckdb
 
+from nis_jax.core.request import MAX_FIELD
 from nis_jax.errors import NisError
-from nis_jax.features.inputs import MAX_FIELD
 from nis_jax.logs import cells as sql
-from nis_jax.logs.columns import Renamed, Schema, as_names, column_key
+from nis_jax.logs.columns import Columns, Renamed, as_names
 from nis_jax.logs.database import Database, literal
+from nis_jax.text import column_key
 
 _FAILED_CHECK = "failed check: "
 _ID_SAMPLE_ROWS = 2048
@@ -51,16 +52,18 @@ class Table:
     """Whether our server wrote it, so that it has our names and no export has touched it."""
     float32_cells: frozenset[str] = frozenset()
     """The `cells` that were stored as 32-bit floats, which round much shorter IDs."""
+    optional: frozenset[str] = frozenset()
+    """As in `ReadOptions`."""
 
     @classmethod
     def empty(cls, name: str) -> "Table":
         """A file with no rows and no header, as jobs write for a shard that got no data."""
         return cls(name, [], [], "(SELECT 0 AS __record WHERE false)", lambda record: "")
 
-    def select(self, schema: Schema, renamed: Renamed) -> tuple[str, set[str]]:
+    def select(self, schema: Columns, renamed: Renamed) -> tuple[str, set[str]]:
         """SQL for the rows that are not blank, under our names, and the names that the file has."""
-        if self.is_event_log:
-            renamed = self.own_names(renamed)
+        required = {k: v for k, v in renamed.items() if k not in self.optional}
+        renamed = {**({} if self.is_event_log else required), **self.own_names(renamed)}
         places = schema.match(self.name, self.header, renamed) if self.header else {}
         text = {name: self.cells[place] for name, place in places.items()}
         rows = _project(dict.fromkeys(schema.names, "NULL::VARCHAR") | text, self.source)

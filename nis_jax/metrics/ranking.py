@@ -7,6 +7,8 @@ from nis_jax import hashing
 from nis_jax.features.lists import Lists
 
 METRICS = {"ndcg@10": "NDCG@10", "rprec": "R-precision", "mrr": "MRR", "map": "MAP"}
+ENGINE_METRICS = {"mrr@10": "MRR@10", "ndcg@10": "NDCG@10", "recall": "Recall"}
+TITLES = METRICS | ENGINE_METRICS
 CUTOFF = 10
 TIE_SEED = 0
 

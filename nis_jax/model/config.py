@@ -1,11 +1,12 @@
 """The shape of the network. A config is hashable and holds no tables, so `jit` can take it."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
 
 from nis_jax.errors import NisError
-from nis_jax.features.counts import COUNTS
+from nis_jax.features.built_in import BUILT_IN
 from nis_jax.features.inputs import MAX_CREATOR, MAX_SEQUENCE
+from nis_jax.features.schema import Feature, Schema
 
 
 class Bucket(NamedTuple):
@@ -36,9 +37,14 @@ class ModelConfig:
     item_counts: bool = False
     recent_counts: bool = False
     prefix_counts: bool = False
+    signals: bool = True
+    """Whether it reads the user's own columns, where the config names any."""
     head_layers: int = 1
     encoder: str = "transformer"
     """`lstm` is the LSTM-Char baseline, and `none` an ablation."""
+
+    features: Schema = ()
+    """Those of the dataset's that the settings above turn on."""
 
     # How the function is computed. Training sets these for its devices; they are not saved.
     dtype: str = "float32"
@@ -58,19 +64,18 @@ class ModelConfig:
                 f"width is {self.width}; expected an even multiple of heads ({self.heads})."
             )
 
+    def reading(self, schema: Schema) -> Self:
+        """The config with the features of `schema` that it asks for."""
+
+        def is_on(feature: Feature) -> bool:
+            switches = ("signals",) if feature.is_own else BUILT_IN[feature.name].switches
+            return any(getattr(self, switch) for switch in switches)
+
+        return replace(self, features=tuple(filter(is_on, schema)))
+
     @property
-    def counts(self) -> list[str]:
-        """The names of the click counts that the model reads."""
-        wanted = {
-            "item_clicks": self.item_counts,
-            "item_recent": self.recent_counts,
-            "prefix_": self.prefix_counts,
-            "pair_": self.prefix_counts,
-        }
-        names = [
-            name for name in COUNTS for start, on in wanted.items() if on and name.startswith(start)
-        ]
-        return [*names, "all_clicks"] if names else []
+    def reads_counts(self) -> bool:
+        return self.item_counts or self.recent_counts or self.prefix_counts
 
     @property
     def longest(self) -> int:
@@ -78,5 +83,6 @@ class ModelConfig:
         return MAX_SEQUENCE - MAX_CREATOR * (not self.creator)
 
     def settings(self) -> dict[str, Any]:
-        """The fields that define the function."""
-        return {k: v for k, v in asdict(self).items() if k not in ("dtype", "buckets")}
+        """The fields that a config file can set."""
+        names = [field.name for field in fields(self)]
+        return {k: getattr(self, k) for k in names if k not in ("features", "dtype", "buckets")}

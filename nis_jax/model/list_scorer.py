@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Float
 
 from nis_jax import devices
-from nis_jax.features.inputs import NO_ITEM, Items, pad_rows, spread
+from nis_jax.features.inputs import Inputs, Items, pad_rows
 from nis_jax.features.lists import Lists
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model.buckets import with_buckets
@@ -47,24 +47,19 @@ class ListScorer:
         rows = np.maximum(-(-lists.length // width), 1)
         first_row = np.cumsum(rows) - rows
         cells = first_row[lists.owner] * width + lists.position
-        grid = (int(rows.sum()), width)
-        candidates, counts = (
-            spread(lists.item, cells, grid, NO_ITEM),
-            spread(lists.counts, cells, grid),
-        )
-        prefix = np.repeat(self._table.vocabulary.prefixes(lists.prefix.tolist()), rows, axis=0)
+        size = self._rows_per_device * jax.local_device_count()
+        list_of_row = np.repeat(np.arange(len(lists)), rows)
+        padded = pad_rows(list_of_row, -(-len(list_of_row) // size) * size, len(lists))
+        *arrays, items = self._table.inputs(lists, padded, cells, width)
         if not self._config.buckets:
-            sample = self._table.inputs(*(x[:SAMPLE_ROWS] for x in (prefix, candidates, counts)))
+            sampled = min(len(list_of_row), SAMPLE_ROWS)
+            sample = Inputs._make([*(array[:sampled] for array in arrays), items])
             self._config = with_buckets(self._config, sample, self._rows_per_device)
 
-        size, results = self._rows_per_device * jax.local_device_count(), []
-        for start in range(0, len(prefix), size):
-            inputs = self._table.inputs(
-                devices.shard(pad_rows(prefix[start : start + size], size)),
-                devices.shard(pad_rows(candidates[start : start + size], size, NO_ITEM)),
-                devices.shard(pad_rows(counts[start : start + size], size)),
-            )
-            results.append(self._score(replicated_params, inputs._replace(items=self._on_devices)))
+        results = []
+        for start in range(0, len(padded), size):
+            part = devices.shard([array[start : start + size] for array in arrays])
+            results.append(self._score(replicated_params, Inputs._make([*part, self._on_devices])))
         relevance, podcast = (
             np.concatenate(part, axis=None) for part in zip(*results, strict=True)
         )

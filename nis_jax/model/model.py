@@ -2,7 +2,6 @@
 
 import functools
 import math
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -11,25 +10,29 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.catalog import Catalog, Item
+from nis_jax.catalog import Catalog
+from nis_jax.core.request import Moment, Request
 from nis_jax.errors import NisError
-from nis_jax.features.counts import UNSEEN, ClickCounts
+from nis_jax.features.compute import featurized, given_features, unanswered
+from nis_jax.features.counts import ClickCounts
+from nis_jax.features.explanation import feature_values
 from nis_jax.features.inputs import (
     MAX_CANDIDATES,
-    MAX_FIELD,
     MAX_SEQUENCE,
-    NO_ITEM,
     Inputs,
+    Items,
     pad_rows,
     padded_size,
     sigmoid,
 )
+from nis_jax.features.lists import Lists
+from nis_jax.features.schema import Level
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
+from nis_jax.model.candidates import Candidate, as_dicts, as_items
 from nis_jax.model.config import Bucket, ModelConfig
 from nis_jax.model.scorer import Params, Scores, jitted_score
 
-Candidate = str | Mapping[str, Any]
-"""An ID from the catalog, or an item's `item_id`, `title`, `creator`, `type` and `popularity`."""
+Context = Mapping[str, Any]
 
 FEWEST_CANDIDATES = 16
 _BUCKETS = {80: 0.14, 48: 0.2, 32: 0.2, 24: 0.26}
@@ -45,6 +48,8 @@ class Hit(NamedTuple):
     type: str
     position: int
     """Where it was among the candidates, from 0."""
+    explanation: dict[str, Any] | None = None
+    """With `explain=True`: its `sources`, and the values of its `features`."""
 
 
 class Ranking(NamedTuple):
@@ -63,32 +68,72 @@ class Model:
     counts: ClickCounts = field(repr=False)
     saw_intents: bool = True
     """Whether any training list had one. Otherwise the intent head is untrained."""
+    reading: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """How the files that it was trained on were read, so that newer ones are read alike."""
 
-    def rank(self, prefix: str, candidates: Sequence[Candidate]) -> Ranking:
-        items = self._items(candidates)
-        relevance, podcast_probability = self.score_items(prefix, items)
-        probabilities = sigmoid(relevance).tolist()
-        hits = [
-            Hit(
-                items[i].item_id,
-                probabilities[i],
-                items[i].title,
-                items[i].creator,
-                items[i].type,
-                i,
-            )
-            for i in np.argsort(-relevance, kind="stable").tolist()
-        ]
+    def rank(
+        self,
+        prefix: str,
+        candidates: Sequence[Candidate],
+        *,
+        time: Moment | None = None,
+        context: Context | None = None,
+        explain: bool = False,
+    ) -> Ranking:
+        request, given = Request.checked(prefix, time, context), as_dicts(candidates)
+        lists, items = self._featurized([request], [given])
+        relevance, podcast_probability = self.score_list(lists, items)
+        explanations: Sequence[dict[str, Any] | None] = [None] * len(items)
+        if explain:
+            values = feature_values(self.config.features, lists, items, request.context, given)
+            explanations = [{"sources": ["given"], "features": each} for each in values]
+        scores, hits = sigmoid(relevance).tolist(), []
+        for i in np.argsort(-relevance, kind="stable").tolist():
+            item_id, title, creator, kind, *_ = items[i]
+            hits.append(Hit(item_id or title, scores[i], title, creator, kind, i, explanations[i]))
         return Ranking(hits, podcast_probability)
 
-    def score_items(
-        self, prefix: str, items: list[Item]
+    def encode(
+        self,
+        prefix: str,
+        candidates: Sequence[Candidate],
+        *,
+        time: Moment | None = None,
+        context: Context | None = None,
+    ) -> Inputs:
+        """Inputs for `nis_jax.score`, padded to 16, 64, 256 or 1,024 candidates."""
+        request = Request.checked(prefix, time, context)
+        return _first(self._inputs(*self._featurized([request], [as_dicts(candidates)])))
+
+    def encode_batch(
+        self,
+        prefixes: Sequence[str],
+        candidates: Sequence[Sequence[Candidate]],
+        *,
+        time: Moment | None = None,
+        context: Context | Sequence[Context] | None = None,
+    ) -> Inputs:
+        """As `encode`, with a first axis for the prefixes that is padded to 1, 4, 16, 64, ...
+
+        `context` is one for all the prefixes, or one for each.
+        """
+        contexts = context if isinstance(context, Sequence) else [context] * len(prefixes)
+        if isinstance(prefixes, str) or not len(prefixes) == len(candidates) == len(contexts):
+            raise NisError(
+                "encode_batch takes a list of prefixes, and a list of candidates for each."
+            )
+        pairs = zip(prefixes, contexts, strict=True)
+        requests = [Request.checked(prefix, time, each) for prefix, each in pairs]
+        return self._inputs(*self._featurized(requests, list(map(as_dicts, candidates))))
+
+    def score_list(
+        self, lists: Lists, items: Catalog
     ) -> tuple[Float[np.ndarray, " items"], float | None]:
-        """The items' logits, and the probability that the prefix is for a podcast."""
-        relevance, podcast = self.score_encoded(self._encode_one(prefix, items))
+        """For one list with its features: the logits, and the probability of a podcast."""
+        relevance, podcast = self.score_encoded(_first(self._inputs(lists, items)))
         knows_intent = self.config.intent and self.saw_intents
         chance = float(sigmoid(np.asarray(podcast))) if knows_intent else None
-        return np.asarray(relevance)[: len(items)], chance
+        return np.asarray(relevance)[: len(lists.item)], chance
 
     def score_encoded(self, inputs: Inputs) -> Scores:
         """`nis_jax.score` for what `encode` gave, in length buckets. It waits for the result."""
@@ -98,83 +143,34 @@ class Model:
 
     def compile(self) -> None:
         """Compiles every shape that `rank` uses, so that no later call waits for that."""
-        for size in {
-            padded_size(2**n, FEWEST_CANDIDATES) for n in range(MAX_CANDIDATES.bit_length())
-        }:
-            self.score_items("", [Item("", "")] * size)
+        size = FEWEST_CANDIDATES
+        while size <= MAX_CANDIDATES:
+            self.rank("", [{"title": ""}] * size)
+            size = padded_size(size + 1, FEWEST_CANDIDATES)
 
-    def encode(self, prefix: str, candidates: Sequence[Candidate]) -> Inputs:
-        """Inputs for `nis_jax.score`, padded to 16, 64, 256 or 1,024 candidates."""
-        return self._encode_one(prefix, self._items(candidates))
+    def _featurized(
+        self, requests: Sequence[Request], candidates: Sequence[Sequence[Mapping[str, Any]]]
+    ) -> tuple[Lists, Catalog]:
+        """The lists, and a catalog with a row for each of their pairs."""
+        schema, given = self.config.features, [one for each in candidates for one in each]
+        items = as_items(given, self.catalog, schema)
+        lists = unanswered(requests, schema).with_candidates(
+            list(map(len, candidates)), range(len(items)), given_features(schema, Level.PAIR, given)
+        )
+        return featurized(lists, items, self.counts), items
 
-    def encode_batch(
-        self, prefixes: Sequence[str], candidates: Sequence[Sequence[Candidate]]
-    ) -> Inputs:
-        """As `encode`, with a first axis for the prefixes that is padded to 1, 4, 16, 64, ..."""
-        if isinstance(prefixes, str) or len(prefixes) != len(candidates):
-            raise NisError(
-                "encode_batch takes a list of prefixes, and a list of candidates for each."
-            )
-        return self._encode(prefixes, [self._items(each) for each in candidates])
-
-    def _encode_one(self, prefix: str, items: list[Item]) -> Inputs:
-        inputs = self._encode([prefix], [items])
-        return Inputs._make([*(array[0] for array in inputs[:-1]), inputs.items])
-
-    def _encode(self, prefixes: Sequence[str], lists: list[list[Item]]) -> Inputs:
-        for prefix in prefixes:
-            check_text("The prefix", prefix)
+    def _inputs(self, lists: Lists, items: Catalog) -> Inputs:
         rows = padded_size(len(lists), 1)
-        lengths = pad_rows(np.array(list(map(len, lists)), int), rows)
-        is_real = np.arange(padded_size(lengths.max(), FEWEST_CANDIDATES)) < lengths[:, None]
-        candidates = np.where(is_real, is_real.cumsum().reshape(rows, -1) - 1, NO_ITEM)
-        items = [item for each in lists for item in each]
-        item_rows = np.full(is_real.shape, UNSEEN)
-        item_rows[is_real] = self.counts.item_rows([item.item_id for item in items])
-        prefix_rows = self.counts.prefix_rows([*prefixes, *[""] * (rows - len(prefixes))])
-        counts = self.counts.table.look_up(
-            np.repeat(prefix_rows, is_real.shape[1], axis=0), item_rows.ravel()
-        )
-        table = ItemTable.of(Catalog.of(items or [Item("", "")]), self.vocabulary)
-        inputs = table.inputs(
-            pad_rows(self.vocabulary.prefixes(prefixes), rows),
-            candidates.astype(np.int32),
-            counts.reshape(*is_real.shape, -1),
-        )
-        return inputs._replace(items=jax.tree.map(lambda x: pad_rows(x, is_real.size), table.items))
+        width = padded_size(int(lists.length.max(initial=0)), FEWEST_CANDIDATES)
+        list_of_row = np.minimum(np.arange(rows), len(lists))
+        table = ItemTable.of(items, self.vocabulary, self.config.features)
+        inputs = table.inputs(lists, list_of_row, lists.owner * width + lists.position, width)
+        return inputs._replace(items=Items._make(pad_rows(x, rows * width) for x in table.items))
 
-    def _items(self, candidates: Sequence[Candidate]) -> list[Item]:
-        if isinstance(candidates, str | Mapping):
-            raise NisError("Expected a list of candidates, not a single one.")
-        if len(candidates) > MAX_CANDIDATES:
-            raise NisError(f"{len(candidates):,} candidates; the limit is {MAX_CANDIDATES:,}.")
-        return [self._item(candidate) for candidate in candidates]
 
-    def _item(self, candidate: Candidate) -> Item:
-        if isinstance(candidate, str):
-            if candidate in self.catalog.index:
-                return self.catalog[self.catalog.index[candidate]]
-            candidate = {"item_id": candidate}
-        if not isinstance(candidate, Mapping):
-            raise NisError(f"A candidate is {candidate!r:.60}; expected an ID or a dict of fields.")
-        given = {k: candidate[k] for k in Item._fields[:-1] if candidate.get(k) is not None}
-        for name in given.keys() - {"popularity"}:
-            check_text(f"A candidate's {name}", given[name])
-        popularity = given.get("popularity", 0)
-        if not isinstance(popularity, numbers.Real) or popularity < 0 or math.isinf(popularity):
-            raise NisError(f"A popularity is {popularity!r:.60}; expected a number from 0 up.")
-
-        item_id = given.get("item_id", given.get("title"))
-        if item_id in self.catalog.index:
-            item = self.catalog[self.catalog.index[item_id]]._replace(**given)
-        elif "title" in given:
-            item = Item(str(item_id), "")._replace(**given)
-        else:
-            raise NisError(
-                f"The item {item_id!r:.80} is not in the model's catalog. Pass "
-                '{"item_id": ..., "title": ...} for it, or load the model with a newer catalog.'
-            )
-        return item._replace(type=item.type.strip().lower())
+def _first(inputs: Inputs) -> Inputs:
+    """The first list, without the `lists` axis."""
+    return Inputs._make([*(array[0] for array in inputs[:-1]), inputs.items])
 
 
 @functools.cache
@@ -183,10 +179,3 @@ def _bucketed(config: ModelConfig, candidates: int) -> ModelConfig:
     shares = _BUCKETS_WITH_CREATOR if config.creator else _BUCKETS
     buckets = (Bucket(math.ceil(share * candidates), width) for width, share in shares.items())
     return replace(config, buckets=tuple(buckets))
-
-
-def check_text(what: str, value: object, limit: int = MAX_FIELD) -> None:
-    if not isinstance(value, str):
-        raise NisError(f"{what} is {value!r:.60}; expected text.")
-    if len(value) > limit:
-        raise NisError(f"{what} has {len(value):,} characters; the limit is {limit:,}.")

@@ -2,7 +2,8 @@
 
 import io
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -12,10 +13,17 @@ from flax import traverse_util
 from nis_jax import storage
 from nis_jax.catalog import Catalog
 from nis_jax.errors import NisError
+from nis_jax.features import version_1
 from nis_jax.features.counts import ClickCounts
+from nis_jax.features.schema import schema_as_json, schema_from_json
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.model import Model
+
+if TYPE_CHECKING:
+    from nis_jax.logs.config_file import PathOrTables
+    from nis_jax.logs.files import PathOrFrame
+    from nis_jax.logs.options import ReadOptions
 
 FOLDER_IN_RUN = "model"
 
@@ -25,17 +33,29 @@ def save(model: Model, folder: epath.Path) -> None:
         weights = traverse_util.flatten_dict(jax.device_get(model.params), sep="/")
         np.savez(staged / "weights.npz", allow_pickle=False, **weights)
         (staged / "vocabulary.json").write_text(json.dumps(asdict(model.vocabulary)))
-        (staged / "catalog.json").write_text(json.dumps(model.catalog.columns()))
+        (staged / "catalog.json").write_text(json.dumps(model.catalog.as_json()))
         (staged / "counts.npz").write_bytes(model.counts.to_bytes())
-        content = {"config": model.config.settings(), "saw_intents": model.saw_intents}
+        content = {
+            "config": model.config.settings(),
+            "features": schema_as_json(model.config.features),
+            "saw_intents": model.saw_intents,
+            "reading": dict(model.reading),
+        }
         storage.MODEL.publish(staged, folder, content)
 
 
-def load(run: epath.PathLike, catalog: epath.PathLike | None = None) -> Model:
+def load(
+    run: epath.PathLike,
+    catalog: "PathOrFrame | None" = None,
+    config: "PathOrTables | None" = None,
+    *,
+    options: "ReadOptions | None" = None,
+) -> Model:
     """Opens a run, or the `model` folder copied out of one.
 
-    `catalog` is a file to use in place of the saved catalog. Items keep what was learned about
-    their IDs, and new ones are scored from their text.
+    `catalog` is a file or table to use in place of the saved catalog. Items keep what was learned
+    about their IDs, and new ones are scored from their text. It is read as training's was, except
+    where `config`, a TOML file, or the command line's `options` say otherwise.
     """
     folder = epath.Path(run)
     if storage.RUN.owns(folder):
@@ -49,15 +69,39 @@ def load(run: epath.PathLike, catalog: epath.PathLike | None = None) -> Model:
     def read(name: str) -> bytes:
         return storage.MODEL.read_file(folder, manifest, name)
 
-    if catalog is None:
-        items = Catalog(**json.loads(read("catalog.json")))
+    looked_up, settings = json.loads(read("vocabulary.json")), ModelConfig(**manifest["config"])
+    if "features" in manifest:
+        settings = replace(settings, features=schema_from_json(manifest["features"]))
+        counts = ClickCounts.from_bytes(read("counts.npz"))
     else:
-        from nis_jax.logs.items import read_catalog  # Scoring must not need DuckDB.
-
-        items = read_catalog(catalog)
+        settings, counts = (
+            settings.reading(version_1.SCHEMA),
+            version_1.click_counts(read("counts.npz")),
+        )
+        looked_up["scales"] = {"popularity": looked_up.pop("popularity_quantiles")}
     with np.load(io.BytesIO(read("weights.npz")), allow_pickle=False) as weights:
         params = traverse_util.unflatten_dict(dict(weights), sep="/")
-    vocabulary = Vocabulary(**json.loads(read("vocabulary.json")))
-    config, counts = ModelConfig(**manifest["config"]), ClickCounts.from_bytes(read("counts.npz"))
-    saw_intents = manifest.get("saw_intents", True)
-    return Model(config, jax.device_put(params), vocabulary, items, counts, saw_intents)
+
+    reading = manifest["reading"] if "reading" in manifest else _reading_of(folder.parent)
+    if catalog is None and config is None:
+        items = Catalog(**json.loads(read("catalog.json")))
+    else:
+        from nis_jax.logs.newer import newer_catalog  # Scoring must not need DuckDB.
+
+        newer, reading = newer_catalog(catalog, reading, config, options)
+        items = Catalog(**json.loads(read("catalog.json"))) if newer is None else newer
+    return Model(
+        settings,
+        jax.device_put(params),
+        Vocabulary(**looked_up),
+        items,
+        counts,
+        manifest.get("saw_intents", True),
+        reading,
+    )
+
+
+def _reading_of(run: epath.Path) -> dict[str, Any]:
+    """A model in format 1 does not say how its files were read, but the run around it does."""
+    source = storage.RUN.read(run)["source"] if storage.RUN.is_whole(run) else {}
+    return {name: source[name] for name in ("columns", "encoding") if name in source}

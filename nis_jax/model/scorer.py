@@ -1,7 +1,6 @@
 """The whole network, as a pure function of parameters and arrays."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nis_jax.catalog import Catalog, Item
-from nis_jax.features.counts import COUNTS
-from nis_jax.features.inputs import NO_ITEM, Inputs
-from nis_jax.features.vocabulary import TYPE_IDS, Vocabulary
+from nis_jax.catalog import NO_ITEM, Catalog, Item
+from nis_jax.features.inputs import Inputs
+from nis_jax.features.lists import Lists
+from nis_jax.features.schema import Kind
+from nis_jax.features.vocabulary import ItemTable, Vocabulary
+from nis_jax.model import head_inputs
 from nis_jax.model.buckets import encode_in_buckets
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.encoder import Encoder
@@ -45,17 +46,21 @@ class Network(nn.Module):
         config, sequences = self.config, lay_out(inputs, self.config)
         match = sequences.match() if config.match_marks or config.match_features else None
         features, podcast = [], jnp.zeros(len(inputs.prefix))
+        values = head_inputs.expanded(inputs, config.features)
         if config.encoder != "none":
             encoded = self._encode(sequences, match if config.match_marks else None)
             features.append(encoded[:, 1:])
             if config.intent:
-                podcast = self._intent(encoded[:, 0], inputs)
+                podcast = self._intent(encoded[:, 0], values)
         if config.match_features and match is not None:
             features.append(match.features.reshape(*sequences.lengths.shape, -1)[:, 1:])
         if config.item_embedding:
             features.append(item_vectors)
+        features += values.values()
+        if crossed := head_inputs.crossed(config.features):
+            features.append(self._crosses([values[feature] for feature in crossed]))
 
-        hidden = jnp.concatenate([*features, *_item_features(inputs, config)], axis=-1)
+        hidden = jnp.concatenate(features, axis=-1)
         for index in range(config.head_layers):
             dense = nn.Dense(config.mlp_width, dtype=config.dtype, name=f"ranking_{index}")
             hidden = nn.silu(dense(hidden))
@@ -67,14 +72,24 @@ class Network(nn.Module):
 
     @nn.nowrap
     def _intent(
-        self, encoded: Float[Array, "lists width"], inputs: Inputs
+        self, encoded: Float[Array, "lists width"], values: head_inputs.Expanded
     ) -> Float[Array, " lists"]:
-        if self.config.prefix_counts:
-            # A prefix's own counts are the same in every slot of its list, the empty ones too.
-            counts = [_count(inputs, name)[:, 0] for name in COUNTS if name.startswith("prefix_")]
+        # A request's features are the same in every slot of its list, the empty ones too.
+        if request := [x[:, 0] for feature, x in values.items() if feature.for_intent]:
             hidden = nn.Dense(self.config.width, name="intent_hidden")
-            encoded = nn.silu(hidden(jnp.concatenate([encoded, *counts], axis=-1)))
+            encoded = nn.silu(hidden(jnp.concatenate([encoded, *request], axis=-1)))
         return nn.Dense(1, name="intent_output")(encoded)[..., 0]
+
+    @nn.nowrap
+    def _crosses(self, values: list[Array]) -> Float[Array, "lists candidates crosses"]:
+        """Products of features, such as a country with a language. An MLP is slow to find them."""
+        joined = jnp.concatenate(values, axis=-1)
+        small = nn.initializers.normal(head_inputs.CROSS_SCALE)
+        left, right = (
+            nn.Dense(head_inputs.CROSSES, kernel_init=small, name=name)(joined)
+            for name in ("cross_left", "cross_right")
+        )
+        return left * right
 
     @nn.nowrap
     def _encode(
@@ -93,35 +108,22 @@ class Network(nn.Module):
         return states.reshape(*sequences.lengths.shape, -1)
 
 
-def _count(inputs: Inputs, name: str) -> Float[Array, "lists candidates 1"]:
-    centre, scale = COUNTS[name]
-    return (inputs.counts[..., list(COUNTS).index(name), None].astype(jnp.float32) - centre) * scale
-
-
-def _item_features(
-    inputs: Inputs, config: ModelConfig
-) -> Iterator[Float[Array, "lists candidates features"]]:
-    yield from (_count(inputs, name) for name in config.counts)
-    if config.item_type:
-        yield jax.nn.one_hot(inputs.items.type[inputs.candidates], 1 + len(TYPE_IDS))
-    if config.popularity:
-        yield inputs.items.popularity[inputs.candidates]
-
-
 def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
     """Relevance of each candidate to its prefix, and each prefix's intent.
 
     Pure, so it works under `jit` (with `config` static), `vmap` and `grad`. A candidate's score
-    depends only on that candidate and the prefix; the intent depends only on the prefix.
+    depends only on that candidate and the request; the intent depends only on the request.
     """
     params, inputs = jax.tree.map(jnp.asarray, (params, inputs))
     *lists, candidates = inputs.candidates.shape
+    count = inputs.candidates.size // candidates
     inputs = inputs._replace(
-        prefix=inputs.prefix.reshape(-1, inputs.prefix.shape[-1]),
-        candidates=inputs.candidates.reshape(-1, candidates),
-        counts=inputs.counts.reshape(-1, candidates, len(COUNTS)),
+        prefix=inputs.prefix.reshape(count, -1),
+        candidates=inputs.candidates.reshape(count, candidates),
+        request=inputs.request.reshape(count, -1),
+        pair=inputs.pair.reshape(count, candidates, inputs.pair.shape[-1]),
     )
-    item_vectors = params["item_table"][inputs.item_row.reshape(-1, candidates)]
+    item_vectors = params["item_table"][inputs.item_row.reshape(count, candidates)]
     scores: Any = Network(config).apply({"params": params["network"]}, inputs, item_vectors)
     return Scores(scores.relevance.reshape(*lists, candidates), scores.podcast.reshape(lists))
 
@@ -131,16 +133,17 @@ jitted_score = jax.jit(score, static_argnames="config")
 
 @functools.partial(jax.jit, static_argnames=("config", "item_rows"))
 def init_params(key: Array, config: ModelConfig, item_rows: int) -> Params:
-    """The item table starts at zero, so an ID says nothing until there is evidence about it."""
-    blank, first = Vocabulary("", [], []), np.zeros((1, 1), np.int32)
-    counts = np.zeros((1, 1, len(COUNTS)))
-    inputs = Inputs(
-        blank.prefixes([""]), first, first, counts, blank.items(Catalog.of([Item("", "")]))
-    )
+    """An ID or a category starts at zero, so it says nothing until there is evidence about it."""
+    scales: dict[str, list[float]] = {feature.name: [] for feature in config.features}
+    table = ItemTable.of(Catalog.of([Item("", "")]), Vocabulary("", [], scales), config.features)
+    first = np.zeros(1, int)
+    inputs = jax.tree.map(jnp.asarray, table.inputs(Lists.of(length=[1]), first, first, 1))
     vectors = jnp.zeros((1, 1, config.item_width))
-    return {
-        "network": Network(replace(config, buckets=())).init(
-            key, jax.tree.map(jnp.asarray, inputs), vectors
-        )["params"],
-        "item_table": jnp.zeros((item_rows, config.item_width)),
-    }
+    network: Any = Network(replace(config, buckets=())).init(key, inputs, vectors)["params"]
+
+    rows = head_inputs.last_rows(config.features, {})["ranking_0"]
+    categories = {feature.name for feature in config.features if feature.kind == Kind.CATEGORY}
+    kernel = network["ranking_0"]["kernel"]
+    is_category = [False] * (len(kernel) - len(rows)) + [name in categories for name, _ in rows]
+    network["ranking_0"]["kernel"] = jnp.where(np.array(is_category)[:, None], 0, kernel)
+    return {"network": network, "item_table": jnp.zeros((item_rows, config.item_width))}

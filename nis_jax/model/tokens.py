@@ -7,7 +7,8 @@ from flax import struct
 from jaxtyping import Array, Bool, Int
 
 from nis_jax import text
-from nis_jax.features.inputs import NO_ITEM, Inputs, Items
+from nis_jax.catalog import NO_ITEM
+from nis_jax.features.inputs import Inputs, Items
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.matching import Match, match
 

@@ -3,8 +3,10 @@
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.catalog import Catalog, kinds
+from nis_jax.catalog import NO_ITEM, Catalog, kinds
 from nis_jax.features.counts import ClickCounts
+from nis_jax.features.lists import pair_key, split_key
+from nis_jax.retrieval.names import Offers, Typed
 
 MOST_CHOSEN = 30
 
@@ -12,19 +14,23 @@ MOST_CHOSEN = 30
 class Clicks:
     def __init__(self, counts: ClickCounts, catalog: Catalog) -> None:
         self._counts, self._catalog = counts, catalog
-        self._item_of_row = np.array([catalog.index.get(i, -1) for i in counts.item_ids], int)
-        listed = self._item_of_row >= 0
+        self._item_of_row = np.array([catalog.index.get(i, NO_ITEM) for i in counts.item_ids], int)
+        clicks = counts["item_clicks"]
+        items = self._item_of_row[clicks.keys]
         self.by_item: Float[np.ndarray, " items"] = np.zeros(len(catalog))
-        self.by_item[self._item_of_row[listed]] = counts.table.by_item[:-1, 0][listed]
+        self.by_item[items[items != NO_ITEM]] = clicks.sums[items != NO_ITEM]
 
-    def chosen_for(self, prefix: str, kind: str | None = None) -> dict[int, float]:
+    def chosen_for(self, typed: Typed) -> Offers:
         """The items that searches with this very prefix most often ended on, and how often."""
-        table, [(row, unknown)] = self._counts.table, self._counts.prefix_rows([prefix])
-        if unknown:
+        row, beyond = self._counts.longest_known(typed.prefix)
+        if beyond:
             return {}
-        pairs = slice(*np.searchsorted(table.pairs, [row << 32, row + 1 << 32]))
-        items, times = self._item_of_row[table.pairs[pairs] & 0xFFFFFFFF], table.by_pair[pairs, 0]
+        wanted = self._counts["pair_relevant"]
+        first_keys = pair_key(np.array([row, row + 1]), np.zeros(2, int))
+        pairs = slice(*wanted.keys.searchsorted(first_keys))
+        items, times = self._item_of_row[split_key(wanted.keys[pairs])[1]], wanted.sums[pairs]
         best = np.argsort(-times, kind="stable")
-        best = best[items[best] >= 0][:MOST_CHOSEN]
+        best = best[items[best] != NO_ITEM][:MOST_CHOSEN]
         chosen = zip(items[best].tolist(), times[best].tolist(), strict=True)
-        return {i: n for i, n in chosen if kind is None or kind in kinds(self._catalog.type[i])}
+        types = self._catalog.type
+        return {i: n for i, n in chosen if typed.kind is None or typed.kind in kinds(types[i])}

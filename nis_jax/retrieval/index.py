@@ -22,7 +22,7 @@ from nis_jax import storage
 from nis_jax.catalog import Catalog, Item, kinds
 from nis_jax.retrieval.spelling import STANDS_ALONE, Words, accented, romanized, spellings
 
-VERSION = 3
+VERSION = 4
 """Raise it when the terms change, so that kept indexes are built again."""
 KEPT = 8
 GAP = "_"
@@ -33,7 +33,7 @@ SHORTEST_ROMANIZED = 4  # Anything shorter begins some syllable of every script.
 SHORTEST_LATER_WORD = 4  # Nobody begins a search in the middle of a title, at "of" or "the".
 ROOT = 4
 """Tantivy multiplies a score by log2(2 + a field), which is from 1 to 128. To span more, scores
-and demand are held as this root."""
+and priors are held as this root."""
 
 
 def phrase(words: Words) -> str:
@@ -56,20 +56,20 @@ def longest_short(letters: str) -> int:
 
 
 def build_index(
-    catalog: Catalog, demands: Sequence[Float[np.ndarray, " items"]], folder: Path
+    catalog: Catalog, priors: Sequence[Float[np.ndarray, " items"]], folder: Path
 ) -> tantivy.Index:
-    """A search can weigh its matches by any one of `demands`, as a multiple of its least."""
+    """A search can weigh its matches by any one of `priors`, as a multiple of its least."""
     builder = tantivy.SchemaBuilder()
     for name in _terms(Item("", "")):
         builder.add_text_field(name, tokenizer_name="whitespace", index_option="basic")
     builder.add_text_field("type", tokenizer_name="raw", index_option="basic")
     builder.add_integer_field("item", fast=True)
-    names = [f"demand_{number}" for number in range(len(demands))]
+    names = [f"prior_{number}" for number in range(len(priors))]
     for name in names:
         builder.add_float_field(name, fast=True)
     index = tantivy.Index(builder.build(), str(folder))
     writer = index.writer(heap_size=500_000_000, num_threads=1)
-    weights = 2 ** (np.stack([each / each.min() for each in demands], axis=1) ** (1 / ROOT)) - 2
+    weights = 2 ** (np.stack([each / each.min() for each in priors], axis=1) ** (1 / ROOT)) - 2
     # Ties go to the first in the index. Of equal matches, the shorter name is the nearer.
     for number in np.argsort(list(map(len, catalog.title)), kind="stable").tolist():
         item = catalog[number]
@@ -86,11 +86,11 @@ def build_index(
     return index
 
 
-def kept_index(catalog: Catalog, demand: Float[np.ndarray, " items"]) -> tantivy.Index:
+def kept_index(catalog: Catalog, prior: Float[np.ndarray, " items"]) -> tantivy.Index:
     """From the cache folder, where it is built if need be. The least recently opened make room."""
     content = json.dumps([VERSION, catalog.title, catalog.creator, catalog.aliases, catalog.type])
     indexes = storage.cache_folder() / "indexes"
-    folder = indexes / hashlib.sha256(content.encode() + demand.tobytes()).hexdigest()[:24]
+    folder = indexes / hashlib.sha256(content.encode() + prior.tobytes()).hexdigest()[:24]
     indexes.mkdir(parents=True, exist_ok=True)
     if folder.exists():
         with suppress(ValueError):
@@ -99,7 +99,7 @@ def kept_index(catalog: Catalog, demand: Float[np.ndarray, " items"]) -> tantivy
             return index
         shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=indexes) as staged:
-        build_index(catalog, [demand], Path(staged))
+        build_index(catalog, [prior], Path(staged))
         with suppress(OSError):  # Another process has built the same one meanwhile.
             Path(staged).rename(folder)
     index = tantivy.Index.open(str(folder))

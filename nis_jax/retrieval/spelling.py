@@ -96,7 +96,7 @@ def unified(name: str) -> str:
     return folded if folded.isascii() else folded.translate(_UNIFIED_FORMS)
 
 
-def literal(name: str) -> str:
+def verbatim(name: str) -> str:
     """Without case, but with its accents and punctuation."""
     lower = unicodedata.normalize("NFKC", name).replace("İ", "i").casefold()
     return lower.translate(_APOSTROPHES)
@@ -122,7 +122,7 @@ def spellings(name: str) -> list[Words]:
     """
     found = [words(name)]
     if not (name.isascii() and name.replace(" ", "").isalnum() and " n " not in name.lower()):
-        name = literal(name)
+        name = verbatim(name)
         if _MAY_BE_SHORTHAND.search(name):
             name = _SHORTHAND.sub(lambda match: _LONGHAND[match.lastindex or 0], name)
         found += [words(name), words(_INSIDE_WORD.sub("", name))]
@@ -141,4 +141,4 @@ def accented(name: str) -> list[str]:
     """The words that have accents or special Latin letters, with those kept."""
     if name.isascii():
         return []
-    return [word for word in _WORD.findall(literal(name)) if _ACCENTED.search(word)]
+    return [word for word in _WORD.findall(verbatim(name)) if _ACCENTED.search(word)]

@@ -16,12 +16,17 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from nis_jax.core.request import Moment
 from nis_jax.errors import NisError
+from nis_jax.features.signals import declared
+from nis_jax.logs.columns import LOG
 from nis_jax.logs.events import EventLog, NotRecordedError, now
+from nis_jax.model.model import Context
 from nis_jax.serving import schemas
 from nis_jax.serving.live import LiveEngine
 from nis_jax.serving.metrics import Metrics
 from nis_jax.serving.recording import Recorder
+from nis_jax.text import column_key
 
 PAGE = Path(__file__).parent / "page"
 SEARCH_THREADS = 2  # About half of a search runs without Python's lock.
@@ -32,6 +37,7 @@ def build_app(live: LiveEngine, log: EventLog | None = None) -> FastAPI:
     endpoints = _Endpoints(live, log)
     app.get("/search", response_model=schemas.Found)(endpoints.search)
     body_only = [Depends(_refuse_parameters)]
+    app.post("/search", response_model=schemas.Found, dependencies=body_only)(endpoints.posted)
     app.post("/click", status_code=204, dependencies=body_only)(endpoints.click)
     app.post("/rerank", dependencies=body_only)(endpoints.rerank)
     app.get("/health")(endpoints.health)
@@ -54,13 +60,31 @@ class _Endpoints:
 
     async def search(self, request: Request, asked: Annotated[schemas.Search, Query()]) -> Response:
         """The best items for a prefix."""
-        started, timestamp = time.perf_counter(), now()
         _refuse_repeated_parameters(request)
-        searching = self._threads.submit(self._live.engine.search, asked.q, asked.limit, asked.type)
+        return await self._search(asked, None, {})
+
+    async def posted(self, asked: schemas.PostedSearch) -> Response:
+        """The same, with a time and your own signals."""
+        return await self._search(asked, asked.time, asked.context)
+
+    async def _search(
+        self, asked: schemas.Search, when: Moment | None, context: Context
+    ) -> Response:
+        started, timestamp, engine = time.perf_counter(), now(), self._live.engine
+        searching = self._threads.submit(
+            engine.search,
+            asked.q,
+            asked.limit,
+            asked.type,
+            time=when,
+            context=context,
+            explain=asked.explain,
+        )
         found = await asyncio.wrap_future(searching)
         if asked.q.strip() and not found.hits:
             self.measured.empty.inc()
-        ids = self._recorder.search(asked, timestamp, found.hits)
+        signals = _named_signals(context, engine.model.reading)
+        ids = self._recorder.search(asked, timestamp, signals, found.hits)
         took_ms = round(1000 * (time.perf_counter() - started), 2)
         return JSONResponse(found.as_json() | {"took_ms": took_ms} | ids)
 
@@ -78,7 +102,9 @@ class _Endpoints:
             else each.model_dump() | {"title": each.text if each.title is None else each.title}
             for each in request.documents
         ]
-        hits = self._live.engine.model.rank(request.query, candidates).hits[: request.top_n]
+        model = self._live.engine.model
+        ranking = model.rank(request.query, candidates, time=request.time, context=request.context)
+        hits = ranking.hits[: request.top_n]
         results = [schemas.Result(index=hit.position, relevance_score=hit.score) for hit in hits]
         return schemas.Reranked(results=results)
 
@@ -99,6 +125,13 @@ class _Endpoints:
     async def metrics(self) -> Response:
         """For Prometheus."""
         return Response(generate_latest(self.measured.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _named_signals(context: Context, reading: Mapping[str, Any]) -> dict[str, Any]:
+    """Only what the config names is logged, and never in place of a column of our own."""
+    named = {column_key(declared(entry)[0]) for entry in reading.get("log_features", [])}
+    named -= {column_key(name) for name in (*LOG.names, "nis_jax_log")}
+    return {name: value for name, value in context.items() if column_key(name) in named}
 
 
 async def _page() -> Response:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from etils import epath
 
@@ -11,9 +12,10 @@ from nis_jax import storage
 from nis_jax.catalog import Catalog
 from nis_jax.errors import describe
 from nis_jax.logs.files import find_files
-from nis_jax.model.saved import FOLDER_IN_RUN
+from nis_jax.logs.options import ReadOptions
+from nis_jax.model.saved import FOLDER_IN_RUN, load
 from nis_jax.monitor import Monitor
-from nis_jax.serving.engine import Engine
+from nis_jax.search.engine import Engine
 
 LOOK_EVERY_SECONDS = 1.0
 MOST_LOOKS_BETWEEN_TRIES = 300
@@ -21,11 +23,20 @@ FEWEST_LOST_TO_HOLD = 10
 """A catalog of a few items, made to try things out, may change altogether."""
 
 
+class Files(NamedTuple):
+    """What is served, and how the command line says to read it."""
+
+    run: str
+    catalog: str | None = None
+    config: str | None = None
+    options: ReadOptions | None = None
+
+
 class LiveEngine:
     """`engine` is replaced only by one that is open and compiled, so no request waits or fails."""
 
-    def __init__(self, run: str, catalog: str | None, monitor: Monitor) -> None:
-        self._run, self._catalog, self._monitor = run, catalog, monitor
+    def __init__(self, files: Files, monitor: Monitor) -> None:
+        self._given, self._monitor = files, monitor
         self._served = self._seen = self._files()
         self._held: object = None
         self._confirmed: object = None
@@ -100,17 +111,19 @@ class LiveEngine:
             self._monitor.notice(f"Still serving the old model and catalog: {problem}")
 
     def _open(self) -> Engine:
-        engine = Engine.open(self._run, self._catalog)
+        run, catalog, config, options = self._given
+        engine = Engine(load(run, catalog, config, options=options))
         engine.model.compile()
         engine.search("warm up")
         return engine
 
     def _files(self) -> list[object] | str:
         """Something that changes when they do, or else why they cannot be listed."""
-        run = epath.Path(self._run)
+        run = epath.Path(self._given.run)
         try:
             folder = run / FOLDER_IN_RUN if storage.RUN.owns(run) else run
-            return list(map(_state, find_files([folder, *filter(None, [self._catalog])])))
+            others = filter(None, [self._given.catalog, self._given.config])
+            return list(map(_state, find_files([folder, *others])))
         except Exception as error:
             return describe(error)
 

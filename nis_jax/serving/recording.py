@@ -7,11 +7,12 @@ from typing import Any
 
 from prometheus_client import Counter
 
+from nis_jax.core.request import type_filter
 from nis_jax.errors import NisError
 from nis_jax.logs.events import UNIDENTIFIED, EventLog, NotRecordedError, Row
 from nis_jax.logs.request_ids import NOWHERE, new_request_id
+from nis_jax.search.engine import SearchHit
 from nis_jax.serving import schemas
-from nis_jax.serving.engine import SearchHit
 
 CLICKS_REMEMBERED = 50_000
 """A repeat of an older click, or of another server's, adds a row that the log reader drops."""
@@ -25,7 +26,7 @@ class Recorder:
         self._clicked: OrderedDict[tuple[str, int], None] = OrderedDict()
 
     def search(
-        self, asked: schemas.Search, timestamp: int, hits: Sequence[SearchHit]
+        self, asked: schemas.Search, timestamp: int, signals: Row, hits: Sequence[SearchHit]
     ) -> dict[str, Any]:
         """Returns the IDs that a click must bring back. A search goes on even if the log fails."""
         session_id = asked.session_id or secrets.token_urlsafe(12) + "s"
@@ -36,7 +37,8 @@ class Recorder:
             # Without a user a session counts as a person, and one that we make up must not.
             "user_id": asked.user_id or (None if asked.session_id else UNIDENTIFIED),
             "prefix": asked.q,
-            "filter": f"type:{kind}" if kind else None,
+            "filter": type_filter(kind) or None,
+            **signals,
         }
         return {"session_id": session_id, "request_id": self._write_list(shared, hits)}
 

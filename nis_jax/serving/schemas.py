@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
-from nis_jax.features.inputs import MAX_CANDIDATES, MAX_FIELD
-from nis_jax.serving.engine import MAX_QUERY
+from nis_jax.core.request import MAX_FIELD
+from nis_jax.features.inputs import MAX_CANDIDATES
+from nis_jax.search.engine import MAX_QUERY
 
 MAX_BODY_BYTES = 2**20
 MAX_LIMIT = 100
@@ -14,6 +15,8 @@ MAX_ID = 128
 Typed = Annotated[str, Field(max_length=MAX_QUERY)]
 Text = Annotated[str, Field(max_length=MAX_FIELD)]
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_ID, pattern=r"^[!-~]+$")]
+Value = bool | int | Annotated[float, Field(allow_inf_nan=False)] | Text | None
+Context = dict[Text, Value | list[Value]]
 
 IGNORED_BY_RERANK = frozenset(
     {
@@ -39,6 +42,12 @@ class Search(Asked):
     type: str = Field("", description="An item type, `music` or `podcast`.")
     session_id: Identifier | None = Field(None, description="Ties keystrokes together in the log.")
     user_id: Identifier | None = Field(None, description="Ties one person's sessions together.")
+    explain: bool = Field(False, description="Give each hit's sources and feature values.")
+
+
+class PostedSearch(Search):
+    time: str | float | None = Field(None, description="ISO 8601, or since 1970. Default: now.")
+    context: Context = Field({}, description="Your own signals, such as a country.")
 
 
 class Highlight(BaseModel):
@@ -54,6 +63,7 @@ class Hit(BaseModel):
     type: str
     score: float
     highlights: list[Highlight]
+    explanation: dict[str, Any] | None = None
 
 
 class Found(BaseModel):
@@ -75,8 +85,8 @@ class Click(Asked):
     user_id: Identifier | None = Field(None, description="Not needed: it is the search's.")
 
 
-class Document(BaseModel):
-    """Fields left out come from the catalog, if it has the ID."""
+class Document(BaseModel, extra="allow"):
+    """Fields left out come from the catalog, if it has the ID. Others are your own signals."""
 
     item_id: Text | None = None
     title: Text | None = None
@@ -90,6 +100,8 @@ class Rerank(Asked):
     query: Typed
     documents: list[Document | Text] = Field(max_length=MAX_CANDIDATES, fail_fast=True)
     top_n: int | None = Field(None, ge=1)
+    time: str | float | None = None
+    context: Context = {}
 
     @model_validator(mode="before")
     @classmethod

@@ -12,12 +12,11 @@ from nis_jax.logs.events import EventLog
 from nis_jax.monitor import Monitor
 from nis_jax.serving.app import build_app
 from nis_jax.serving.callers import Callers
-from nis_jax.serving.live import LiveEngine
+from nis_jax.serving.live import Files, LiveEngine
 
 
 def serve(
-    run: str,
-    catalog: str | None,
+    files: Files,
     host: str,
     port: int,
     allowed_hosts: Sequence[str],
@@ -38,9 +37,9 @@ def serve(
                 "Choose another --host or --port."
             ) from None
         monitor.notice(
-            f"Opening {run}. The first start indexes the catalog and compiles the model."
+            f"Opening {files.run}. The first start indexes the catalog and compiles the model."
         )
-        live = LiveEngine(run, catalog, monitor)
+        live = LiveEngine(files, monitor)
         signal.signal(signal.SIGUSR1, lambda *_: live.confirm())
         app = callers.guard(build_app(live, EventLog(log_dir, monitor) if log_dir else None))
         gc.freeze()  # Or a search would now and then wait for a sweep of all that is loaded.

@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from nis_jax.catalog import PODCAST, Catalog
 from nis_jax.errors import NisError
+from nis_jax.features.schema import mid_ranks
 
 DAYS = 7
 TYPE_APPEAL = {"artist": 4.0, "show": 4.0, "playlist": 2.0, "album": 0.5, "episode": 0.5}
@@ -54,8 +55,5 @@ def demand(catalog: Catalog, world: World) -> Float[np.ndarray, "days items"]:
 
 def _logistic_score(values: Float[np.ndarray, " items"]) -> Float[np.ndarray, " items"]:
     """Percentiles on a bell curve of unit variance, so that the catalog's scale does not matter."""
-    ordered = np.sort(values)
-    below = (
-        np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    ) / 2
+    below = mid_ranks(np.sort(values), values)
     return np.log(below / (len(values) - below)) * np.sqrt(3) / np.pi

@@ -1,11 +1,8 @@
 """Training settings, the presets, and config files."""
 
 import math
-import tomllib
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
-
-from etils import epath
 
 from nis_jax.errors import NisError
 from nis_jax.model.config import ModelConfig
@@ -106,12 +103,6 @@ class Config:
                 settings[table][name] = kind(value)
         return Config(ModelConfig(**settings["model"]), TrainingConfig(**settings["training"]))
 
-    def updated_from(self, file: epath.PathLike) -> "Config":
-        try:
-            return self.updated(tomllib.loads(epath.Path(file).read_text("utf-8-sig")))
-        except (NisError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise NisError(f"{file}: {error}") from None
-
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -147,6 +138,17 @@ LARGE = DEFAULT.updated(
     }
 )
 LSTM_CHAR = PAPER.updated(
-    {"model": {"encoder": "lstm", "layers": 1, "item_embedding": False, "intent": False}}
+    {
+        "model": {"encoder": "lstm", "layers": 1}
+        | dict.fromkeys(("item_embedding", "intent", "signals"), False)
+    }
 )
 PRESETS = {"default": DEFAULT, "paper": PAPER, "large": LARGE}
+
+
+def preset_with(name: str, changes: dict[str, Any], **training: int | None) -> Config:
+    """A preset with a config file's changes, and then any of `training` that are given."""
+    if name not in PRESETS:
+        raise NisError(f'The preset is "{name}"; expected one of {", ".join(PRESETS)}.')
+    given = {setting: value for setting, value in training.items() if value is not None}
+    return PRESETS[name].updated(changes).updated({"training": given})

@@ -25,7 +25,7 @@ from nis_jax.monitor import Monitor
 from nis_jax.training import hosts
 from nis_jax.training.checkpoints import Checkpoint, Checkpoints, History
 from nis_jax.training.config import Config
-from nis_jax.training.meter import Meter, diverged
+from nis_jax.training.meter import DivergedError, Meter
 from nis_jax.training.signals import Interrupted, deferred_signals
 from nis_jax.training.step import Outcome, in_passes, init_state, train_step
 
@@ -137,5 +137,5 @@ class Trainer:
     def _finite(self, replicated: T) -> T:
         tree = devices.first_replica(replicated)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
-            raise diverged(self.step)
+            raise DivergedError(self.step)
         return tree

@@ -13,11 +13,12 @@ from nis_jax.training.step import Outcome
 SMOOTHED_STEPS = 50
 
 
-def diverged(step: int) -> SharedError:
-    return SharedError(
-        f"The loss or the weights stopped being finite at step {step}. The last checkpoint is "
-        "intact. Lower learning_rate in a --config file, and train to a new --out or --overwrite."
-    )
+class DivergedError(SharedError):
+    def __init__(self, step: int) -> None:
+        super().__init__(
+            f"The loss or the weights stopped being finite at step {step}. No checkpoint holds "
+            "them. Lower learning_rate in a --config file, and train to a new --out or --overwrite."
+        )
 
 
 class Meter:
@@ -40,7 +41,7 @@ class Meter:
         self._step += 1
         ranking, intent = map(float, outcome.losses)
         if not np.isfinite([ranking, intent, float(outcome.gradient_norm)]).all():
-            raise diverged(self._step)
+            raise DivergedError(self._step)
         self._unreported.append((ranking, intent))
         done = self._step - self._first_step
         self._loss += (ranking + intent - self._loss) / min(done, SMOOTHED_STEPS)

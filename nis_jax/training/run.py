@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import jax
 from etils import epath
@@ -25,6 +26,7 @@ from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import Config
 from nis_jax.training.curves import write_curves
 from nis_jax.training.loop import Trainer
+from nis_jax.training.meter import DivergedError
 from nis_jax.training.replacing import promote
 from nis_jax.training.run_folder import RunFolder
 from nis_jax.training.starting import Command, begin
@@ -86,9 +88,8 @@ def _check_shared(folder: epath.Path, token: str) -> None:
 def _noting_divergence(run: RunFolder) -> Iterator[None]:
     try:
         yield
-    except hosts.SharedError as error:
-        if "stopped being finite" in str(error):
-            hosts.on_leader(lambda: run.note(diverged=True))
+    except DivergedError:
+        hosts.on_leader(lambda: run.note(diverged=True))
         raise
 
 
@@ -108,9 +109,11 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
         vocabulary = dataset.vocabulary(
             config.training.item_min_shown, config.training.item_min_clicks, record["refit"]
         )
+        config = replace(config, model=config.model.reading(dataset.statistics.schema))
         first = _first_model(run)
-        params = remapped(first, vocabulary) if first else None
-        return config, dataset, record["refit"], ItemTable.of(dataset.catalog, vocabulary), params
+        params = remapped(first, config.model, vocabulary) if first else None
+        table = ItemTable.of(dataset.catalog, vocabulary, config.model.features)
+        return config, dataset, record["refit"], table, params
 
     config, dataset, refit, table, first_params = hosts.together(load)
     training, lists = config.training, dataset.training(refit, config.training.engine_lists)
@@ -133,10 +136,15 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
     )
 
     def finish() -> None:
-        counts = dataset.counts("everything") if config.model.counts else ClickCounts.empty()
-        intents = any((block.intent != UNKNOWN_INTENT).any() for block in each_block(lists))
+        counts = dataset.counts("everything") if config.model.reads_counts else ClickCounts()
         model = Model(
-            config.model, trainer.best_params, table.vocabulary, dataset.catalog, counts, intents
+            config.model,
+            trainer.best_params,
+            table.vocabulary,
+            dataset.served,
+            counts.only(dataset.served.index),
+            saw_intents=any((block.intent != UNKNOWN_INTENT).any() for block in each_block(lists)),
+            reading=dataset.summary.reading,
         )
         run.note(history=trainer.history.points)
         saved.save(model, run.model)

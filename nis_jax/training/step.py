@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from nis_jax.dataset.batches import Batch
-from nis_jax.devices import AXIS
+from nis_jax.devices import AXIS, split_rows
 from nis_jax.features.inputs import Items
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.list_scorer import lists_at_once
@@ -102,7 +102,7 @@ def _gradients(
 
     zero = Losses(jnp.zeros(()), jnp.zeros(())), optax.tree.zeros_like(network)
     whole = batch, table[jnp.ravel(batch.item_row)]
-    parts = jax.tree.map(lambda x: x.reshape(passes, -1, *x.shape[1:]), whole)
+    parts = split_rows(whole, passes)
     (losses, by_network), by_pair = lax.scan(add, zero, parts, unroll=passes == 1)
     return losses, by_network, by_pair.reshape(-1, table.shape[1])
 

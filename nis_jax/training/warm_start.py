@@ -9,8 +9,9 @@ from nis_jax import text
 from nis_jax.errors import NisError
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
+from nis_jax.model.head_inputs import last_rows
 from nis_jax.model.model import Model
-from nis_jax.model.scorer import Params
+from nis_jax.model.scorer import Params, init_params
 
 
 def check_same_shape(earlier: ModelConfig, config: ModelConfig) -> None:
@@ -22,9 +23,13 @@ def check_same_shape(earlier: ModelConfig, config: ModelConfig) -> None:
         )
 
 
-def remapped(earlier: Model, vocabulary: Vocabulary) -> Params:
-    """Rows follow their items and characters. A new one starts from the row that it shared."""
+def remapped(earlier: Model, config: ModelConfig, vocabulary: Vocabulary) -> Params:
+    """Rows follow their items, characters and features.
+
+    A new item or character starts from the row that it shared, and a new feature from zero.
+    """
     params = copy.deepcopy(jax.device_get(earlier.params))
+    params["network"] = _with_features_moved(params["network"], earlier, config, vocabulary)
     rows = np.array([0, *earlier.vocabulary.rows(vocabulary.item_ids)])
     params["item_table"] = params["item_table"][rows]
 
@@ -36,3 +41,25 @@ def remapped(earlier: Model, vocabulary: Vocabulary) -> Params:
     if embedding := params["network"].get("encoder", {}).get("embedding"):
         embedding["character"] = embedding["character"][rows]
     return params
+
+
+def _with_features_moved(
+    network: Params, earlier: Model, config: ModelConfig, vocabulary: Vocabulary
+) -> Params:
+    """A layer that the earlier model did not have starts afresh."""
+    before = last_rows(earlier.config.features, earlier.vocabulary.scales)
+    now = last_rows(config.features, vocabulary.scales)
+    if before == now:
+        return network
+    fresh = jax.device_get(init_params(jax.random.key(0), config, 1))["network"]
+    moved = {name: network.get(name, layer) for name, layer in fresh.items()}
+    for name in now.keys() & network.keys() & fresh.keys():
+        kernel = network[name]["kernel"]
+        first = len(kernel) - len(before[name])
+        row_of = dict(zip(before[name], kernel[first:], strict=True))
+        # Products of two rows that are both zero would never learn.
+        is_cross = name.startswith("cross")
+        blank = fresh[name]["kernel"][first:] * is_cross
+        rows = [row_of.get(row, start) for row, start in zip(now[name], blank, strict=True)]
+        moved[name] = network[name] | {"kernel": np.vstack([kernel[:first], *rows])}
+    return moved

@@ -1,11 +1,11 @@
 """Metarank's events: a `ranking` is a list, and an `interaction` names its ranking."""
 
-from nis_jax.logs.columns import Schema
+from nis_jax.logs.columns import Columns
 from nis_jax.logs.exports.export import Export, has_columns
 from nis_jax.logs.table import EXPECTED_TIME, Check, Table, milliseconds, not_too_long
 
 _NAMES = ("event", "id", "timestamp", "user", "session", "fields", "items", "ranking", "type")
-EVENTS = Schema(dict.fromkeys((*_NAMES, "item"), ()))
+EVENTS = Columns(dict.fromkeys((*_NAMES, "item"), ()))
 
 _FIELDS = """try(from_json(fields, '[{"name": "VARCHAR", "value": "VARCHAR"}]'))"""
 _QUERY = f"[field.value FOR field IN {_FIELDS} IF lower(field.name) = 'query'][1]"

@@ -1,11 +1,11 @@
 """`SearchQueries.json` from a Spotify account's data: what one person typed and chose."""
 
-from nis_jax.logs.columns import Schema
+from nis_jax.logs.columns import Columns
 from nis_jax.logs.database import literal
 from nis_jax.logs.exports.export import Export, has_columns, id_list
 from nis_jax.logs.table import EXPECTED_TIME, Check, Table, milliseconds, not_too_long
 
-SEARCHES = Schema({"searchTime": (), "prefix": ("searchQuery",), "searchInteractionURIs": ()})
+SEARCHES = Columns({"searchTime": (), "prefix": ("searchQuery",), "searchInteractionURIs": ()})
 
 _TIME = milliseconds("searchTime")
 _CHOSEN = id_list("searchInteractionURIs")

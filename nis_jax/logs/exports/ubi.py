@@ -3,14 +3,15 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from nis_jax.logs.columns import Schema, column_key
+from nis_jax.logs.columns import Columns
 from nis_jax.logs.exports.export import Export, has_columns, id_list
 from nis_jax.logs.table import EXPECTED_TIME, Check, Table, milliseconds, not_too_long
+from nis_jax.text import column_key
 
 _QUERY_COLUMNS = ("query_id", "client_id", "user_query", "timestamp")
 _HIT_NAMES = ["query_response_hit_ids", "query_response_object_ids"]
 _HIT_NAMES += ["queryResponseHitIds", "queryResponseObjectIds"]
-QUERIES = Schema(
+QUERIES = Columns(
     dict.fromkeys(_QUERY_COLUMNS, ())
     | {
         "query_response_hit_ids": (*_HIT_NAMES, *(f"query_response.{n}" for n in _HIT_NAMES)),
@@ -18,7 +19,7 @@ QUERIES = Schema(
         "action_name": (),
     }
 )
-EVENTS = Schema(
+EVENTS = Columns(
     {
         "action_name": (),
         "query_id": (),

@@ -4,19 +4,19 @@ import numpy as np
 from jaxtyping import Float
 
 from nis_jax.catalog import Catalog
+from nis_jax.features.schema import mid_ranks
 
 RANGE = 1e7
-"""Demand is at most this many times the least."""
+"""The prior is at most this many times the least."""
 
 
-def demand(catalog: Catalog, clicks: Float[np.ndarray, " items"]) -> Float[np.ndarray, " items"]:
+def prior(catalog: Catalog, clicks: Float[np.ndarray, " items"]) -> Float[np.ndarray, " items"]:
     """Expected clicks: an item's own, and a share of those of its type and level of popularity.
 
     Without clicks, that falls with the rank by popularity, as Zipf's law has it.
     """
     popularity = np.nan_to_num(np.array(catalog.popularity, np.float64), nan=-1)
-    descending = np.sort(-popularity)
-    rank = sum(np.searchsorted(descending, -popularity, side) for side in ("left", "right")) / 2
+    rank = mid_ranks(np.sort(-popularity), -popularity)
     guess = np.reciprocal(rank + 10)
     level = np.log2(rank + 10).astype(int)
     kinds = {kind: number for number, kind in enumerate(dict.fromkeys(catalog.type))}

@@ -1,0 +1,76 @@
+"""Fits the features to the training split: numbers' quantiles, and which categories get a code."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from nis_jax.catalog import Catalog
+from nis_jax.core.times import DAY_MS
+from nis_jax.dataset.counting import MIN_PEOPLE
+from nis_jax.features.compute import item_features
+from nis_jax.features.lists import Features, Lists, pair_key, split_key
+from nis_jax.features.schema import Feature, Kind, Level, Schema, Source
+
+MOST_QUANTILES = 1000
+MOST_CATEGORIES = 255
+MIN_ITEMS = 2
+"""A category of one item would only be its ID again."""
+
+
+class Fitted(NamedTuple):
+    schema: Schema
+    scales: dict[str, list[float]]
+
+
+def fitted(schema: Schema, lists: Lists, shown: Catalog) -> Fitted:
+    """`lists` are from the training split, and `shown` the items that training shows."""
+    of_items = item_features(shown, schema)
+    features, scales = [], {}
+    for feature in schema:
+        raw, holder = _values(feature, lists, of_items, len(shown))
+        if feature.kind == Kind.NUMBER:
+            # A quantile of a log's column must not be one person's own value.
+            most = len(raw) // MIN_PEOPLE + 1 if feature.source == Source.LOG else MOST_QUANTILES
+            scales[feature.name] = quantiles(raw, min(most, MOST_QUANTILES))
+        elif feature.kind == Kind.CATEGORY and feature.is_own:
+            fewest = MIN_PEOPLE if feature.source == Source.LOG else MIN_ITEMS
+            scales[feature.name] = _common_categories(raw, holder, fewest)
+            feature = feature._replace(categories=1 + len(scales[feature.name]))
+        elif feature.kind == Kind.DATE and not lists.time.any():
+            feature = feature._replace(centre=float(np.nanmax(raw, initial=1 / DAY_MS)))
+        is_of_request = feature.level == Level.REQUEST and feature.is_own
+        features.append(feature._replace(for_intent=feature.for_intent or is_of_request))
+    return Fitted(tuple(features), scales)
+
+
+def quantiles(values: Float[np.ndarray, " n"], count: int = MOST_QUANTILES) -> list[float]:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return []
+    levels = (np.arange(count) + 0.5) / count
+    return list(map(float, np.quantile(known, levels, method="lower")))
+
+
+def _values(
+    feature: Feature, lists: Lists, of_items: Features, items: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The feature's raw values, and the item or person that each belongs to."""
+    if feature.level == Level.ITEM:
+        stored, holder = of_items, np.arange(items)
+    elif feature.level == Level.REQUEST:
+        stored, holder = lists.request_features, lists.person
+    else:
+        stored, holder = lists.pair_features, lists.person[lists.owner]
+    return stored.get(feature.name, feature.missing(len(holder))), holder
+
+
+def _common_categories(
+    raw: Float[np.ndarray, "values slots"], holder: Int[np.ndarray, " values"], fewest: int
+) -> list[float]:
+    row, slot = np.nonzero(~np.isnan(raw))
+    holder = np.unique(holder, return_inverse=True)[1]
+    distinct = np.unique(pair_key(raw[row, slot].astype(np.int64), holder[row]))
+    hashes, holders = np.unique(split_key(distinct)[0], return_counts=True)
+    commonest = np.argsort(-holders, kind="stable")[:MOST_CATEGORIES]
+    return sorted(map(float, hashes[commonest[holders[commonest] >= fewest]]))

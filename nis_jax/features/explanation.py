@@ -1,0 +1,48 @@
+"""A hit's features as a person would read them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nis_jax.catalog import Catalog
+from nis_jax.features.built_in import BUILT_IN
+from nis_jax.features.compute import item_features
+from nis_jax.features.lists import Lists
+from nis_jax.features.schema import Feature, Kind, Level, Schema, Source
+from nis_jax.features.signals import given_values
+
+
+def feature_values(
+    schema: Schema,
+    lists: Lists,
+    items: Catalog,
+    context: Mapping[str, Any],
+    candidates: Sequence[Mapping[str, Any]] = (),
+) -> list[dict[str, Any]]:
+    """For each pair of one list, whose items are `items` in order. None is a missing value."""
+    raw = {**lists.request_features, **lists.pair_features, **item_features(items, schema)}
+    columns = {}
+    for feature in schema:
+        values: list[Any] = []
+        if feature.source == Source.CATALOG:
+            values = list(items.fields.get(feature.name, []))
+        elif feature.source == Source.LOG:
+            values = given_values(feature, candidates if feature.level == Level.PAIR else [context])
+        elif feature.name in raw:
+            values = [_readable(feature, value) for value in raw[feature.name]]
+        if feature.level == Level.REQUEST:
+            values *= len(items)
+        columns[feature.name] = values or [None] * len(items)
+    return [{name: values[pair] for name, values in columns.items()} for pair in range(len(items))]
+
+
+def _readable(feature: Feature, raw: np.ndarray) -> Any:
+    if feature.kind == Kind.CATEGORY:
+        labels = ("other", *BUILT_IN[feature.name].labels)
+        return "|".join(labels[int(code)] for code in raw[~np.isnan(raw)]) or None
+    if np.isnan(raw):
+        return None
+    if feature.kind == Kind.COUNT:  # Its log is stored with three digits.
+        return float(f"{np.expm1(float(raw)):.2g}")
+    return float(raw)

@@ -1,0 +1,1 @@
+"""From a request to its hits: retrieve, featurize, score, arrange."""
