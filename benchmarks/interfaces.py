@@ -1,11 +1,10 @@
 """Times each command and public call, with peak memory, on a small input and on ten times that.
 
-Usage: python benchmarks/interfaces.py
-
 The catalog and the log both grow. The compilation cache is warm, except for `train` and
 `evaluate`, whose shapes depend on the data.
 """
 
+import argparse
 import json
 import os
 import random
@@ -16,20 +15,20 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
+from catalogs import add_catalog_option, catalog_table
 from processes import NIS, measured, nis_server
 
 from nis_jax import storage
-from nis_jax.catalog import built_in_catalog
 
 SESSIONS, ITEMS, STEPS = 1500, 6500, 60
 
 
-def commands(folder: Path, scale: int) -> Iterator[tuple[str, str]]:
+def commands(folder: Path, items: pa.Table, scale: int) -> Iterator[tuple[str, str]]:
     catalog, logs = folder / "catalog.parquet", folder / "logs.parquet"
     dataset, run = folder / "dataset", folder / "run"
-    everything = pq.read_table(built_in_catalog())
-    pq.write_table(everything.take(np.arange(ITEMS * scale) * (10 // scale)), catalog)
+    pq.write_table(items, catalog)
     for name, arguments in {
         "--help": (),
         "simulate": ("--catalog", catalog, "--sessions", SESSIONS * scale, "--out", logs),
@@ -43,7 +42,7 @@ def commands(folder: Path, scale: int) -> Iterator[tuple[str, str]]:
         seconds, gigabytes, _ = measured(*NIS, name.partition(",")[0], *arguments)
         yield f"nis {name}", f"{seconds:.2f} s, {gigabytes:.2f} GB"
 
-    _, gigabytes, out = measured(sys.executable, __file__, run)
+    _, gigabytes, out = measured(sys.executable, __file__, "--calls", run)
     yield from json.loads(out).items()
     yield "Those calls' memory", f"{gigabytes:.2f} GB"
 
@@ -96,13 +95,24 @@ def median(titles: list[str], call: Callable[[str, list[str]], object]) -> str:
     return f"{1000 * np.median(seconds):.1f} ms"
 
 
-if __name__ == "__main__" and sys.argv[1:]:
-    print(json.dumps(dict(calls(sys.argv[1]))))
-elif __name__ == "__main__":
+def main(catalog: str | None) -> None:
+    many = catalog_table(catalog).slice(0, 10 * ITEMS)
+    few = many.take(np.arange(0, len(many), 10))
     with storage.scratch() as small, storage.scratch() as large:
-        os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = str(
-            small / "cache"
-        )
-        print(f"| | {SESSIONS:,} sessions, {ITEMS:,} items | Ten times both |\n|---|---|---|")
-        for (name, first), (_, second) in zip(commands(small, 1), commands(large, 10), strict=True):
+        cache = str(small / "cache")
+        os.environ["XDG_CACHE_HOME"] = os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+        print(f"| | {SESSIONS:,} sessions, {len(few):,} items | Ten times both |\n|---|---|---|")
+        both = zip(commands(small, few, 1), commands(large, many, 10), strict=True)
+        for (name, first), (_, second) in both:
             print(f"| {name} | {first} | {second} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", metavar="RUN", help="Time only the Python calls, on this run.")
+    add_catalog_option(parser)
+    given = parser.parse_args()
+    if given.calls:
+        print(json.dumps(dict(calls(given.calls))))
+    else:
+        main(given.catalog)

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 import workload
+from catalogs import add_catalog_option, plain_catalog
 from etils import epath
 from ours import Ours
 
 from nis_jax import devices, storage
+from nis_jax.catalog import Catalog
 from nis_jax.dataset.batches import Batcher, batches
 from nis_jax.dataset.schedule import Schedule
 from nis_jax.features.lists import Blocks, Lists, each_block, spread_sample
@@ -80,8 +82,8 @@ def merging(train: Blocks) -> None:
     print(f"Merging equal lists would shorten an epoch {sum(train.sizes) / len(seen):.2f}×.")
 
 
-def table_size() -> None:
-    catalog, runners = workload.real_catalog(), {}
+def table_size(catalog: Catalog) -> None:
+    runners = {}
     size = LARGE_BATCH if devices.is_accelerated() else 128
     for rows in (50_000, 5_000_000):
         table = workload.item_table(catalog, rows)
@@ -104,8 +106,7 @@ class Repeated:
         return self.blocks[index % len(self.blocks)]
 
 
-def epoch(lists: int) -> None:
-    catalog = workload.real_catalog()
+def epoch(catalog: Catalog, lists: int) -> None:
     made = workload.random_lists(catalog, 16 * LARGE_BATCH)
     blocks = [made.take(part) for part in np.arange(len(made)).reshape(16, -1)]
     train = Repeated(blocks, [LARGE_BATCH] * -(-lists // LARGE_BATCH))
@@ -134,6 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("--validations", type=int, default=5, help="Stop the loop after these.")
     parser.add_argument("--table", action="store_true", help="Compare two sizes of item table.")
     parser.add_argument("--epoch", type=int, metavar="LISTS", help="The paper had 6000000.")
+    add_catalog_option(parser)
     given = parser.parse_args()
     devices.configure_process()
     if given.dataset:
@@ -151,6 +153,6 @@ if __name__ == "__main__":
                 given.validations,
             )
     if given.table:
-        table_size()
+        table_size(plain_catalog(given.catalog))
     if given.epoch:
-        epoch(given.epoch)
+        epoch(plain_catalog(given.catalog), given.epoch)

@@ -1,5 +1,6 @@
 """One full layer and its gradient, on length buckets and on rows packed under a block mask."""
 
+import argparse
 from collections.abc import Callable
 from dataclasses import replace
 from unittest import mock
@@ -7,6 +8,7 @@ from unittest import mock
 import jax
 import numpy as np
 import workload
+from catalogs import add_catalog_option, plain_catalog
 
 from nis_jax import devices
 from nis_jax.model import products
@@ -32,8 +34,12 @@ def runner(config: ModelConfig, masks: list[np.ndarray]) -> Callable[[], object]
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_catalog_option(parser)
+    given = parser.parse_args()
     devices.configure_process(alone=False)
-    config, catalog = replace(PAPER.model, dtype=devices.compute_dtype()), workload.real_catalog()
+    config = replace(PAPER.model, dtype=devices.compute_dtype())
+    catalog = plain_catalog(given.catalog)
     table, lists = workload.item_table(catalog), lists_at_once(config)
     sample = workload.batch_of(workload.random_lists(catalog, 4000), table)
     lengths = np.asarray(lay_out(sample.inputs(table.items), config).lengths)

@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-from pathlib import Path
 
 import numpy as np
 from meilisearch import RULES, meilisearch
@@ -18,7 +17,6 @@ from nis_jax.retrieval.index import kept_index
 from nis_jax.retrieval.retriever import CANDIDATES, Retriever
 from nis_jax.simulation.world import World, demand
 
-DATA = Path(__file__).parent.parent / "data"
 TUNING_SEED, TEST_SEED = 1, 2
 
 
@@ -57,9 +55,9 @@ def with_true_demand(catalog: Catalog, people: list[Typist]) -> str:
     return f"{summary(found)}; among the candidates {np.isfinite(np.concatenate(found)).mean():.1%}"
 
 
-def on_real_queries(run: str) -> None:
-    log = read_log([DATA / "cpcd-logs.csv"], DATA / "cpcd-catalog.csv", ReadOptions())
-    engine, [lists] = Engine.open(run, DATA / "cpcd-catalog.csv"), log.parts
+def on_real_queries(run: str, logs: str, catalog: str) -> None:
+    log = read_log([logs], catalog, ReadOptions())
+    engine, [lists] = Engine.open(run, catalog), log.parts
     shares = []
     for number in np.flatnonzero(lists.count(lists.clicked)):
         pairs = lists.pairs_of(np.array([number]))
@@ -77,7 +75,12 @@ if __name__ == "__main__":
     parser.add_argument("run")
     parser.add_argument("--meilisearch", default="meilisearch", help="The program.")
     parser.add_argument("--typists", type=int, default=2000)
+    parser.add_argument("--cpcd-logs", help="Real queries to search too: see docs/data-sources.md.")
+    parser.add_argument("--cpcd-catalog", help="The tracks that those queries were shown.")
     given = parser.parse_args()
+    if bool(given.cpcd_logs) != bool(given.cpcd_catalog):
+        parser.error("Give both --cpcd-logs and --cpcd-catalog, or neither.")
     devices.use_compilation_cache()
     against_meilisearch(given.run, given.meilisearch, given.typists)
-    on_real_queries(given.run)
+    if given.cpcd_logs:
+        on_real_queries(given.run, given.cpcd_logs, given.cpcd_catalog)

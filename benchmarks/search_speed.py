@@ -1,21 +1,21 @@
-"""The server on the large catalog, over HTTP, beside Meilisearch. Neither caches results."""
+"""The server on a large catalog, over HTTP, beside Meilisearch. Neither caches results."""
 
 import argparse
 import random
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
+from catalogs import LARGE_ITEMS, add_catalog_option, catalog_file
 from meilisearch import meilisearch
 from processes import Server, nis_server
 from typists import typists
 
 import nis_jax
+from nis_jax import storage
 
-CATALOG = Path(__file__).parent.parent / "data" / "catalog-large.parquet"
 REQUESTS_A_SECOND, LOAD_SECONDS = 150, 60
 
 
@@ -51,18 +51,14 @@ def under_load(server: Server, search: Callable[[str], object], prefixes: list[s
     print(f"  at {REQUESTS_A_SECOND} a second: {percentiles(seconds)}; GB over time:", *memory)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
-    parser.add_argument("--meilisearch", default="meilisearch", help="The program.")
-    given = parser.parse_args()
-    model = nis_jax.load(given.run, CATALOG)
+def main(run: str, catalog: str, program: str) -> None:
+    model = nis_jax.load(run, catalog)
     prefixes = [key for _, keys in typists(model.catalog, 1000, seed=3) for key in keys]
     random.Random(0).shuffle(prefixes)
 
-    with nis_server(given.run, "--catalog", CATALOG) as server:
+    with nis_server(run, "--catalog", catalog) as server:
         print(f"First start {server.start_seconds:.1f} s, peak {server.gigabytes('VmHWM'):.2f} GB")
-    with nis_server(given.run, "--catalog", CATALOG) as server:
+    with nis_server(run, "--catalog", catalog) as server:
 
         def search(prefix: str) -> object:
             return server.ask("/search?" + urlencode({"q": prefix}))
@@ -72,5 +68,15 @@ if __name__ == "__main__":
         print(
             f"  second start {server.start_seconds:.1f} s, peak {server.gigabytes('VmHWM'):.2f} GB"
         )
-    with meilisearch(given.meilisearch, model, "clicks after proximity", 3) as peer:
+    with meilisearch(program, model, "clicks after proximity", 3) as peer:
         print(f"Meilisearch: {percentiles(one_at_a_time(peer.search, prefixes[:3000]))}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("--meilisearch", default="meilisearch", help="The program.")
+    add_catalog_option(parser)
+    given = parser.parse_args()
+    with storage.scratch() as folder:
+        main(given.run, catalog_file(given.catalog, folder, LARGE_ITEMS), given.meilisearch)

@@ -14,10 +14,12 @@ import jax
 import numpy as np
 import torch
 import workload
+from catalogs import add_catalog_option, plain_catalog
 from ours import Ours
 from torch_peers import DEVICE, Stock, Tuned, torch_batch
 
 from nis_jax import devices
+from nis_jax.catalog import Catalog
 from nis_jax.dataset.batches import Batch
 from nis_jax.features.counts import ClickCounts
 from nis_jax.model import encoder
@@ -36,8 +38,8 @@ CARD_LIMITS = {"H100": (989e12, 3.35e12), "H200": (989e12, 4.8e12)}
 
 
 class Contest:
-    def __init__(self, config: Config, seconds: float) -> None:
-        self._config, self._seconds, self._catalog = config, seconds, workload.real_catalog()
+    def __init__(self, config: Config, catalog: Catalog, seconds: float) -> None:
+        self._config, self._seconds, self._catalog = config, seconds, catalog
         self._table = workload.item_table(self._catalog)
         rng = np.random.default_rng(0)
         fresh = init_params(jax.random.key(0), config.model, self._table.vocabulary.item_rows)
@@ -180,6 +182,7 @@ if __name__ == "__main__":
     parser.add_argument("--layers", type=int, default=PAPER.model.layers)
     parser.add_argument("--seconds", type=float, default=1.0, help="For each timing.")
     parser.add_argument("--cudnn", action="store_true", help="Try cuDNN's attention in nis-jax.")
+    add_catalog_option(parser)
     given = parser.parse_args()
     if given.cudnn:
         encoder.attend = _cudnn_attention
@@ -192,7 +195,7 @@ if __name__ == "__main__":
     print(
         f"{jax.devices()[0].device_kind}; JAX {jax.__version__}, PyTorch {torch.__version__}", size
     )
-    contest = Contest(PAPER.updated({"model": size}), given.seconds)
+    contest = Contest(PAPER.updated({"model": size}), plain_catalog(given.catalog), given.seconds)
     for count in BATCHES:
         contest.scoring(count)
         contest.training(count)

@@ -1,4 +1,4 @@
-"""Lists of real titles for the speed benchmarks. It needs only NumPy and PyArrow."""
+"""Lists of a catalog's titles for the speed benchmarks. It needs only NumPy."""
 
 import string
 import time
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nis_jax.catalog import Catalog, built_in_catalog
+from nis_jax.catalog import Catalog
 from nis_jax.dataset.batches import Batch, Batcher
 from nis_jax.features.counts import COUNTS
 from nis_jax.features.lists import COLUMN_TYPES, Lists
@@ -15,14 +15,6 @@ from nis_jax.features.vocabulary import ItemTable, Vocabulary
 
 CANDIDATES = 20
 LONGEST_PREFIX = 12
-
-
-def real_catalog() -> Catalog:
-    import pyarrow.parquet as pq  # It starts a thread, so `configure_process` must come first.
-
-    columns = pq.read_table(built_in_catalog()).to_pydict()
-    columns["creator"] = [name or "" for name in columns["creator"]]
-    return Catalog(**columns, aliases=[""] * len(columns["title"]))
 
 
 def item_table(catalog: Catalog, embedded: int = 50_000) -> ItemTable:

@@ -1,17 +1,15 @@
-"""The default model beside PMIP and LambdaMART, in simulated worlds that it was not tuned on.
+"""The default model beside PMIP and LambdaMART, in simulated worlds that it was not tuned on."""
 
-Usage: python benchmarks/worlds.py OUT [WORLD...]
-"""
-
-import sys
+import argparse
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from catalogs import add_catalog_option, catalog_file
 
 from nis_jax import devices
-from nis_jax.catalog import Catalog, built_in_catalog
+from nis_jax.catalog import Catalog
 from nis_jax.dataset.source import Source
 from nis_jax.evaluation.evaluate import Request, predict, summarize
 from nis_jax.logs.items import read_catalog
@@ -31,8 +29,7 @@ WORLDS = {  # Sessions, the world, and the catalog.
 }
 
 
-def catalog_for(kind: str) -> Catalog:
-    catalog = read_catalog(built_in_catalog())
+def catalog_for(kind: str, catalog: Catalog) -> Catalog:
     if kind == "no popularity":  # The logging ranker falls back on the title's length.
         return replace(catalog, popularity=[None] * len(catalog))
     if kind == "300 tracks":
@@ -41,11 +38,12 @@ def catalog_for(kind: str) -> Catalog:
     return catalog
 
 
-def main(out: str, *names: str) -> None:
+def main(out: Path, names: list[str], catalog_path: str | None) -> None:
     devices.configure_process()
+    whole = read_catalog(catalog_file(catalog_path, out))
     for name in names or WORLDS:
-        (sessions, world, kind), folder = WORLDS[name], Path(out) / name
-        catalog, logs = catalog_for(kind), folder / "logs.parquet"
+        (sessions, world, kind), folder = WORLDS[name], out / name
+        catalog, logs = catalog_for(kind, whole), folder / "logs.parquet"
         if not logs.exists():
             simulate(catalog, logs, sessions=sessions, seed=1, world=world)
             pq.write_table(pa.table(catalog.columns()), folder / "catalog.parquet")
@@ -66,4 +64,9 @@ def main(out: str, *names: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="Logs and runs are kept. Use one for each catalog.")
+    parser.add_argument("worlds", nargs="*", help=f"Default: {', '.join(WORLDS)}.")
+    add_catalog_option(parser)
+    given = parser.parse_args()
+    main(given.out, given.worlds, given.catalog)

@@ -1,0 +1,52 @@
+"""The catalog that a benchmark runs on: the one named with --catalog, or else an invented one.
+
+PyArrow is imported late because it starts a thread, and `configure_process` must come before that.
+"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nis_jax.catalog import Catalog, Item
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+ITEMS, LARGE_ITEMS = 65_667, 310_446
+"""The sizes of the real catalogs in docs/data-sources.md."""
+
+
+def add_catalog_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--catalog",
+        metavar="FILE.parquet",
+        help="With item_id, type, title, creator and popularity. Default: an invented catalog.",
+    )
+
+
+def catalog_table(path: str | None, items: int = ITEMS) -> "pa.Table":
+    import pyarrow.parquet as pq
+
+    from nis_jax.simulation.invented import invented_catalog
+
+    return pq.read_table(path) if path else invented_catalog(items)
+
+
+def catalog_file(path: str | None, folder: Path, items: int = ITEMS) -> str:
+    """An invented catalog is written into the folder."""
+    import pyarrow.parquet as pq
+
+    if path:
+        return path
+    invented = str(folder / "invented.parquet")
+    folder.mkdir(parents=True, exist_ok=True)
+    pq.write_table(catalog_table(None, items), invented)
+    return invented
+
+
+def plain_catalog(path: str | None) -> Catalog:
+    """Without `read_catalog`, which needs DuckDB."""
+    return Catalog.of(
+        Item(row["item_id"], row["title"], row["creator"] or "", row["type"], row["popularity"])
+        for row in catalog_table(path).to_pylist()
+    )
