@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nis_jax.catalog import Catalog, Item
+from nis_jax.core.catalog import Catalog, Item
 
 if TYPE_CHECKING:
     import pyarrow as pa

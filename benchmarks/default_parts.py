@@ -7,12 +7,12 @@ Finished runs in OUT are kept. Naming parts trains only those, so the work can b
 
 import sys
 
-from nis_jax import devices
 from nis_jax.cli.console import print_tables
-from nis_jax.dataset.source import Source
+from nis_jax.dataset.data import Data
 from nis_jax.evaluation.evaluate import Request, predict, summarize
 from nis_jax.evaluation.tables import main_table
-from nis_jax.monitor import Monitor
+from nis_jax.runtime import devices
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.config import ADDITIONS, DEFAULT
 from nis_jax.training.run import train
 
@@ -32,7 +32,7 @@ WITHOUT = {
 def main(dataset: str, out: str, *parts: str) -> None:
     devices.configure_process()
     for name in parts or WITHOUT:
-        train(Source([dataset]), f"{out}/{name}", SHORT.updated(WITHOUT[name]), Monitor())
+        train(Data([dataset]), f"{out}/{name}", SHORT.updated(WITHOUT[name]), Monitor())
     if not parts:
         request = Request([f"{out}/{name}" for name in WITHOUT], split="validation", baselines=[])
         print_tables(main_table(summarize(predict(request, Monitor()))))

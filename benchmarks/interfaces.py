@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from catalogs import add_catalog_option, catalog_table
 from processes import NIS, measured, nis_server
 
-from nis_jax import storage
+from nis_jax.runtime import storage
 
 SESSIONS, ITEMS, STEPS = 1500, 6500, 60
 

@@ -12,14 +12,14 @@ from catalogs import add_catalog_option, plain_catalog
 from etils import epath
 from ours import Ours
 
-from nis_jax import devices, storage
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Blocks, Lists, each_block, spread_sample
 from nis_jax.dataset.batches import Batcher, batches
 from nis_jax.dataset.schedule import Schedule
-from nis_jax.features.lists import Blocks, Lists, each_block, spread_sample
 from nis_jax.features.vocabulary import ItemTable
-from nis_jax.monitor import Monitor
-from nis_jax.training.checkpoints import Checkpoints, History
+from nis_jax.runtime import devices, storage
+from nis_jax.runtime.monitor import Monitor
+from nis_jax.training.checkpoints import Checkpoints, Validations
 from nis_jax.training.config import DEFAULT, Config
 from nis_jax.training.loop import Trainer
 
@@ -41,7 +41,7 @@ def loop_against_step(train: Blocks, validation: Blocks, table: ItemTable, until
         lambda event, *_, **__: compiled.append(event) if "compile" in event else None
     )
 
-    def on_validation(history: History) -> None:
+    def on_validation(history: Validations) -> None:
         bare()
         stopped = time.perf_counter()
         for _ in range(64):
@@ -147,7 +147,7 @@ if __name__ == "__main__":
         if given.validations:
             merging(dataset.training())
             loop_against_step(
-                dataset.training(engine=True),
+                dataset.training(again=True),
                 dataset.splits["validation"],
                 items,
                 given.validations,

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from processes import Server
 
-from nis_jax import storage
 from nis_jax.model.model import Model
 from nis_jax.retrieval.clicks import Clicks
+from nis_jax.runtime import storage
 
 RULES = {
     "clicks last": ["words", "typo", "proximity", "attribute", "exactness", "clicks:desc"],

@@ -8,11 +8,11 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from nis_jax import devices
 from nis_jax.dataset.batches import Batch
 from nis_jax.features.vocabulary import ItemTable
-from nis_jax.model.buckets import with_buckets
 from nis_jax.model.scorer import Params, Scores, jitted_score
+from nis_jax.model.speed.buckets import with_buckets
+from nis_jax.runtime import devices
 from nis_jax.training.config import Config
 from nis_jax.training.step import in_passes, init_state, train_step
 

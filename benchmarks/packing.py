@@ -10,13 +10,13 @@ import numpy as np
 import workload
 from catalogs import add_catalog_option, plain_catalog
 
-from nis_jax import devices
-from nis_jax.model import products
-from nis_jax.model.buckets import fit_buckets
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.encoder import Layer
-from nis_jax.model.list_scorer import lists_at_once
+from nis_jax.model.speed import products
+from nis_jax.model.speed.buckets import fit_buckets
+from nis_jax.model.speed.list_scorer import lists_at_once
 from nis_jax.model.tokens import lay_out
+from nis_jax.runtime import devices
 from nis_jax.training.config import PAPER
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from catalogs import add_catalog_option, catalog_file
 from processes import NIS, measured
 
-from nis_jax.logs.database import literal, open_database
+from nis_jax.io.database import literal, open_database
 
 ROWS, SESSIONS_A_WEEK = 150_000_000, 50_000
 

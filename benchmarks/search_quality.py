@@ -7,14 +7,15 @@ import numpy as np
 from meilisearch import RULES, meilisearch
 from typists import Typist, mrr, ranks, summary, typists
 
-from nis_jax import Engine, devices
-from nis_jax.catalog import Catalog
+from nis_jax import Engine
+from nis_jax.core.catalog import Catalog
 from nis_jax.features.counts import ClickCounts
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
 from nis_jax.retrieval.clicks import Clicks
 from nis_jax.retrieval.index import kept_index
 from nis_jax.retrieval.retriever import CANDIDATES, Retriever
+from nis_jax.runtime import devices
 from nis_jax.simulation.world import World, demand
 
 TUNING_SEED, TEST_SEED = 1, 2

@@ -14,7 +14,7 @@ from processes import Server, nis_server
 from typists import typists
 
 import nis_jax
-from nis_jax import storage
+from nis_jax.runtime import storage
 
 REQUESTS_A_SECOND, LOAD_SECONDS = 150, 60
 

@@ -18,14 +18,14 @@ from catalogs import add_catalog_option, plain_catalog
 from ours import Ours
 from torch_peers import DEVICE, Stock, Tuned, torch_batch
 
-from nis_jax import devices
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
 from nis_jax.dataset.batches import Batch
 from nis_jax.features.counts import ClickCounts
 from nis_jax.model import encoder
 from nis_jax.model.model import Model
 from nis_jax.model.scorer import init_params
 from nis_jax.model.tokens import lay_out
+from nis_jax.runtime import devices
 from nis_jax.training.config import PAPER, Config
 
 ON_GPU = DEVICE.type == "cuda"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
 from nis_jax.simulation.typist import keystrokes_for
 from nis_jax.simulation.world import World, demand
 

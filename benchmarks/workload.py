@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import COLUMN_TYPES, Lists
 from nis_jax.dataset.batches import Batch, Batcher
 from nis_jax.features.counts import COUNTS
-from nis_jax.features.lists import COLUMN_TYPES, Lists
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 
 CANDIDATES = 20

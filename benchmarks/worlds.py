@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from catalogs import add_catalog_option, catalog_file
 
-from nis_jax import devices
-from nis_jax.catalog import Catalog
-from nis_jax.dataset.source import Source
+from nis_jax.core.catalog import Catalog
+from nis_jax.dataset.data import Data
 from nis_jax.evaluation.evaluate import Request, predict, summarize
-from nis_jax.logs.items import read_catalog
-from nis_jax.monitor import Monitor
+from nis_jax.io.items import read_catalog
+from nis_jax.runtime import devices
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.sessions import simulate
 from nis_jax.simulation.world import World
 from nis_jax.training.config import DEFAULT
@@ -47,7 +47,7 @@ def main(out: Path, names: list[str], catalog_path: str | None) -> None:
         if not logs.exists():
             simulate(catalog, logs, sessions=sessions, seed=1, world=world)
             pq.write_table(pa.table(catalog.columns()), folder / "catalog.parquet")
-        source = Source([str(logs)], str(folder / "catalog.parquet"))
+        source = Data([str(logs)], str(folder / "catalog.parquet"))
         runs = {"default": DEFAULT}
         if world.drift > OTHER.drift:
             runs["no-recent-counts"] = DEFAULT.updated({"model": {"recent_counts": False}})

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 
 if TYPE_CHECKING:
     from nis_jax.api import evaluate, train

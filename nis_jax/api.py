@@ -6,18 +6,18 @@ from typing import Any
 
 from etils import epath
 
-from nis_jax import devices
 from nis_jax.cli.console import ConsoleMonitor
-from nis_jax.dataset.source import Source
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
+from nis_jax.dataset.data import Data
 from nis_jax.evaluation.evaluate import Options
 from nis_jax.evaluation.outputs import evaluate_and_write
-from nis_jax.logs.config_file import ConfigFile, PathOrTables
-from nis_jax.logs.files import PathOrFrame
-from nis_jax.logs.options import ReadOptions
+from nis_jax.io.config_file import ConfigFile, PathOrTables
+from nis_jax.io.files import PathOrFrame
+from nis_jax.io.options import ReadOptions
 from nis_jax.model.model import Model
 from nis_jax.model.saved import load
-from nis_jax.monitor import Monitor
+from nis_jax.runtime import devices
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.training import run as training
 from nis_jax.training.config import preset_with
 
@@ -44,7 +44,7 @@ def train(
     """
     file = ConfigFile.read(config)
     settings = preset_with(preset, file.changes, steps=steps, seed=seed)
-    source = Source(_several(logs), _plain(catalog), file.applied_to(ReadOptions()))
+    source = Data(_several(logs), _plain(catalog), file.applied_to(ReadOptions()))
     devices.configure_process()
     training.require_accelerator()
     with ConsoleMonitor() as console:
@@ -81,7 +81,7 @@ def evaluate(
     reading = ConfigFile.read(config).applied_to(ReadOptions())
     options = Options(
         runs=_several(runs),
-        data=Source(_several(data), _plain(catalog), reading) if data is not None else None,
+        data=Data(_several(data), _plain(catalog), reading) if data is not None else None,
         engine=engine,
         split=split,
         sample=sample,

@@ -13,12 +13,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from fastapi.testclient import TestClient
 
-from nis_jax import storage
-from nis_jax.catalog import built_in_catalog
-from nis_jax.dataset.source import Source
+from nis_jax.core.catalog import built_in_catalog
+from nis_jax.dataset.data import Data
 from nis_jax.evaluation.evaluate import Request, predict, summarize
-from nis_jax.logs.events import EventLog
-from nis_jax.monitor import Monitor
+from nis_jax.io.events import EventLog
+from nis_jax.runtime import storage
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.serving.app import build_app
 from nis_jax.serving.live import LiveEngine
 from nis_jax.training.config import DEFAULT
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     with storage.scratch() as local:
         items = pq.read_table(built_in_catalog())
         pq.write_table(items.take(list(range(0, len(items), 1000))), local / "catalog.parquet")
-        source = Source([], str(local / "catalog.parquet"), simulated_sessions=100, as_if_real=True)
+        source = Data([], str(local / "catalog.parquet"), simulated_sessions=100, as_if_real=True)
         train(source, run, CONFIG, Monitor())
     shutil.rmtree(run / "curves")
 

@@ -8,11 +8,11 @@ import pytest
 from etils import epath
 from helpers import TINY, small_catalog, write_catalog
 
-from nis_jax import devices
-from nis_jax.dataset.source import Source
+from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import open_dataset
 from nis_jax.model.saved import load
-from nis_jax.monitor import Monitor
+from nis_jax.runtime import devices
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.sessions import simulate
 from nis_jax.training.run import train
 
@@ -36,7 +36,7 @@ def world(tmp_path_factory):
         "[training]\nsteps = 240\nbatch_size = 32\nvalidations = 3\nitem_min_clicks = 8"
     )
     simulate(small_catalog(), folder / "logs.parquet", sessions=1200)
-    source = Source([str(folder / "logs.parquet")], str(folder / "catalog.csv"))
+    source = Data([str(folder / "logs.parquet")], str(folder / "catalog.csv"))
     source.prepare_into(epath.Path(folder / "dataset"), False, Monitor())
     return folder
 
@@ -48,7 +48,7 @@ def dataset(world):
 
 @pytest.fixture(scope="session")
 def run(world):
-    train(Source([str(world / "dataset")]), world / "run", TINY, Monitor())
+    train(Data([str(world / "dataset")]), world / "run", TINY, Monitor())
     return world / "run"
 
 

@@ -14,12 +14,12 @@ import httpx2
 import numpy as np
 from typer.testing import CliRunner
 
-from nis_jax.catalog import Catalog, built_in_catalog
 from nis_jax.cli.main import build_app
+from nis_jax.core.catalog import Catalog, built_in_catalog
+from nis_jax.core.lists import COLUMN_TYPES, Lists, read_range
 from nis_jax.features.counts import COUNTS
-from nis_jax.features.lists import COLUMN_TYPES, Lists, read_range
-from nis_jax.logs.items import read_catalog
-from nis_jax.monitor import Monitor
+from nis_jax.io.items import read_catalog
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.config import DEFAULT
 
 ROOT = Path(__file__).parent.parent

@@ -9,11 +9,11 @@ from etils import epath
 from flax import traverse_util
 from helpers import TINY, whole
 
-from nis_jax import devices
 from nis_jax.dataset.dataset import InMemory
 from nis_jax.dataset.store import open_dataset
 from nis_jax.features.vocabulary import ItemTable
-from nis_jax.monitor import Monitor
+from nis_jax.runtime import devices
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.training import step
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.loop import Trainer

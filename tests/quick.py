@@ -13,8 +13,8 @@ from etils import epath
 from fsspec.implementations.memory import MemoryFileSystem
 from helpers import Notices, write_csv
 
-from nis_jax import locking, storage
-from nis_jax.dataset.source import Source
+from nis_jax.dataset.data import Data
+from nis_jax.runtime import locking, storage
 from nis_jax.training import loop
 from nis_jax.training.config import DEFAULT
 from nis_jax.training.run import train
@@ -42,7 +42,7 @@ def write_log(path, sessions=range(100)):
 
 def fit(data, out, config=QUICK, **options):
     """Trains in this process, and returns what was said."""
-    train(Source([str(data)]), out, config, said := Notices(), **options)
+    train(Data([str(data)]), out, config, said := Notices(), **options)
     return said.text
 
 

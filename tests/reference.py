@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nis_jax import text
+from nis_jax.core import text
 
 
 def layer_norm(x, p):

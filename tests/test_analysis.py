@@ -5,7 +5,7 @@ import pytest
 from helpers import nis, small_catalog, write_csv
 
 from nis_jax import NisError
-from nis_jax.catalog import built_in_catalog
+from nis_jax.core.catalog import built_in_catalog
 from nis_jax.evaluation import analysis
 from nis_jax.evaluation.deletions import characters_deleted
 from nis_jax.simulation.sessions import simulate

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from helpers import make_lists
 
-from nis_jax.catalog import Catalog, Item
+from nis_jax.core.catalog import Catalog, Item
 from nis_jax.dataset.batches import Batcher, batches, sampled
 from nis_jax.dataset.dataset import InMemory
 from nis_jax.dataset.schedule import Schedule
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
-from nis_jax.model.buckets import fit_buckets
+from nis_jax.model.speed.buckets import fit_buckets
 from nis_jax.training.config import DEFAULT
 
 

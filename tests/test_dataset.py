@@ -10,17 +10,18 @@ from etils import epath
 from helpers import make_lists, nis, whole, write_csv
 from quick import write_log
 
-from nis_jax import NisError, storage
-from nis_jax.catalog import Catalog, Item
+from nis_jax import NisError
+from nis_jax.core.catalog import Catalog, Item
+from nis_jax.core.lists import recounted
 from nis_jax.dataset.counting import with_counts
 from nis_jax.dataset.dataset import SPLITS
 from nis_jax.dataset.prepare import prepare
 from nis_jax.dataset.store import open_dataset
 from nis_jax.features.counts import COUNTS
-from nis_jax.features.lists import recounted
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
 from nis_jax.metrics.ranking import ranking_metrics
+from nis_jax.runtime import storage
 
 CATALOG = Catalog.of(Item(str(n), str(n)) for n in range(400))
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from nis_jax.catalog import built_in_catalog
-from nis_jax.errors import NisError
-from nis_jax.logs.items import read_catalog
+from nis_jax.core.catalog import built_in_catalog
+from nis_jax.core.errors import NisError
+from nis_jax.io.items import read_catalog
 from nis_jax.simulation import invented
 from nis_jax.simulation.invented import invented_catalog
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from nis_jax import devices
+from nis_jax.runtime import devices
 
 def pages_faulted():
     before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt

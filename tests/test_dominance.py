@@ -2,9 +2,9 @@ import numpy as np
 from etils import epath
 from helpers import ROOT, make_lists, whole
 
+from nis_jax.core.lists import Lists
 from nis_jax.dataset.dominance import fair_share
 from nis_jax.dataset.store import open_dataset
-from nis_jax.features.lists import Lists
 
 
 def log(searches):

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from helpers import ROOT, nis, random_texts, whole
 
-from nis_jax import Engine, NisError, storage
-from nis_jax.catalog import PODCAST, Catalog, Item
+from nis_jax import Engine, NisError
+from nis_jax.core.catalog import PODCAST, Catalog, Item
 from nis_jax.features.counts import ClickCounts, CountTable
 from nis_jax.retrieval import index
+from nis_jax.runtime import storage
 from nis_jax.search.highlights import highlights
 
 # Failures of other products, restated from public bug reports. The distractors are model-written.
@@ -208,7 +209,7 @@ def test_the_terminal_shows_the_engines_results(engine, run):
 
 
 def test_training_also_gets_the_engines_candidates_for_its_own_sessions(dataset):
-    logged, again = whole(dataset.splits["train"]), whole(dataset.engine)
+    logged, again = whole(dataset.splits["train"]), whole(dataset.retrieved_again)
     assert set(again.session) <= set(logged.session)
     assert again.length.max() == 50
     assert (again.count(again.label) > 0).mean() > (logged.count(logged.label) > 0).mean()

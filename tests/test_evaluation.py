@@ -13,9 +13,9 @@ from helpers import make_lists, nis, write_csv
 from test_metrics import TREC_NAMES
 
 from nis_jax import NisError
-from nis_jax.baselines.pmip import Pmip
-from nis_jax.baselines.ranker import logged_order
-from nis_jax.catalog import Catalog, Item
+from nis_jax.core.catalog import Catalog, Item
+from nis_jax.evaluation.baselines.pmip import Pmip
+from nis_jax.evaluation.baselines.ranker import logged_order
 from nis_jax.features.counts import COUNTS
 from nis_jax.model import saved
 from nis_jax.model.model import Model

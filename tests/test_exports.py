@@ -9,8 +9,8 @@ from test_list_building import CATALOG, described
 
 from nis_jax import NisError
 from nis_jax.dataset.prepare import labelled_lists
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
 
 START = 1_735_725_600_000
 SEARCHES = [("q1", "d", "cab", None), ("q2", "da", "ba", "a")]

@@ -13,8 +13,9 @@ from helpers import finish, start, wait_for, weights
 from quick import fit, home
 
 import nis_jax
-from nis_jax import NisError, storage
-from nis_jax.errors import describe
+from nis_jax import NisError
+from nis_jax.core.errors import describe
+from nis_jax.runtime import storage
 from nis_jax.training import loop
 
 

@@ -8,9 +8,9 @@ from etils import epath
 from helpers import ROOT, Notices, nis
 
 import nis_jax
-from nis_jax.dataset.source import Source
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
+from nis_jax.dataset.data import Data
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
 from nis_jax.training.run import train
 from nis_jax.training.run_folder import RunFolder
 
@@ -40,9 +40,7 @@ def test_the_saved_model_gives_the_same_scores(stored, expected):
 def test_the_checkpoint_resumes_to_the_same_scores(stored, expected):
     run = stored / "run"
     shutil.rmtree(run / "model")
-    train(
-        Source([str(run / "dataset")]), run, RunFolder(epath.Path(run)).config(), said := Notices()
-    )
+    train(Data([str(run / "dataset")]), run, RunFolder(epath.Path(run)).config(), said := Notices())
     assert "Resuming from step" in said.text
     check_scores(run, expected)
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from helpers import finish, start, tiny_command, wait_for, weights
 
-from nis_jax import NisError, devices
-from nis_jax.training.hosts import Cluster
+from nis_jax import NisError
+from nis_jax.runtime import devices
+from nis_jax.runtime.hosts import Cluster
 
 
 def free_port():

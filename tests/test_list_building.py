@@ -3,11 +3,11 @@ import random
 import pytest
 from helpers import write_csv
 
-from nis_jax.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
+from nis_jax.core.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
 from nis_jax.dataset.prepare import labelled_lists
-from nis_jax.logs import ordering
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
+from nis_jax.io import ordering
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
 
 CATALOG = [
     ["item_id", "title", "type"],

@@ -19,9 +19,9 @@ from helpers import ROOT, write_csv
 from nis_jax import NisError
 from nis_jax.cli.options import pairs, read_options
 from nis_jax.dataset.prepare import prepare
-from nis_jax.logs.items import read_catalog
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
+from nis_jax.io.items import read_catalog
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
 
 HEADER = ["session_id", "timestamp", "prefix", "rank", "item_id", "title", "click"]
 TITLES = {

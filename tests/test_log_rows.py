@@ -7,11 +7,11 @@ import pytest
 from helpers import write_csv
 
 from nis_jax import NisError
-from nis_jax.features.lists import Lists
-from nis_jax.logs.database import open_database
-from nis_jax.logs.events import UNIDENTIFIED
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
+from nis_jax.core.lists import Lists
+from nis_jax.io.database import open_database
+from nis_jax.io.events import UNIDENTIFIED
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
 
 ORDERING = ["rank", "timestamp", "request_id", "search_id"]
 BASIC = ["session_id", "prefix", "title", "click", "action"]

@@ -11,18 +11,18 @@ import pytest
 from helpers import make_lists, write_csv
 
 from nis_jax import NisError
-from nis_jax.catalog import Catalog, Item
-from nis_jax.logs.cells import as_list
-from nis_jax.logs.columns import LOG
-from nis_jax.logs.database import open_database
-from nis_jax.logs.files import find_files, open_table
-from nis_jax.logs.items import listed_items, load_catalog, read_catalog, resolve_items
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
-from nis_jax.logs.rows import load_rows
-from nis_jax.logs.scores import read_scores
-from nis_jax.logs.table import milliseconds
-from nis_jax.logs.tally import Tally
+from nis_jax.core.catalog import Catalog, Item
+from nis_jax.io.cells import as_list
+from nis_jax.io.columns import LOG
+from nis_jax.io.database import open_database
+from nis_jax.io.files import find_files, open_table
+from nis_jax.io.items import listed_items, load_catalog, read_catalog, resolve_items
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
+from nis_jax.io.rows import load_rows
+from nis_jax.io.scores import read_scores
+from nis_jax.io.sheet import milliseconds
+from nis_jax.io.tally import Tally
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from helpers import ROOT, finish, start, whole, write_csv
 
 import nis_jax
 from nis_jax import NisError
-from nis_jax.baselines.ranker import model_ranker
+from nis_jax.evaluation.baselines.ranker import model_ranker
 from nis_jax.features.inputs import sigmoid
 
 NEW = {"item_id": "new", "title": "Daisies", "creator": "Katy Perry"}

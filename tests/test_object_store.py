@@ -8,7 +8,8 @@ from helpers import nis
 from quick import bucket, fit, home, killed_at_step
 
 import nis_jax
-from nis_jax import NisError, locking
+from nis_jax import NisError
+from nis_jax.runtime import locking
 
 
 def test_logs_datasets_and_runs(bucket, home):

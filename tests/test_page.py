@@ -4,7 +4,7 @@ import pytest
 from helpers import copy_released_run, logged_rows, serving, write_csv
 from playwright.sync_api import expect, sync_playwright
 
-from nis_jax.logs.events import UNIDENTIFIED
+from nis_jax.io.events import UNIDENTIFIED
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]

@@ -12,8 +12,9 @@ from helpers import ROOT, Notices, weights
 from quick import QUICK, fit, home, killed_at_step, write_log
 
 import nis_jax
-from nis_jax import NisError, storage
+from nis_jax import NisError
 from nis_jax.dataset.store import open_dataset
+from nis_jax.runtime import storage
 from nis_jax.serving.live import LiveEngine
 from nis_jax.training import run as training
 from nis_jax.training.replacing import promote

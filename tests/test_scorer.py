@@ -9,15 +9,15 @@ import reference
 from helpers import make_lists
 
 import nis_jax
-from nis_jax import devices
-from nis_jax.catalog import Catalog, Item
+from nis_jax.core.catalog import Catalog, Item
 from nis_jax.features.counts import COUNTS, ClickCounts
 from nis_jax.features.vocabulary import TYPE_IDS, ItemTable, Vocabulary
-from nis_jax.model import products
 from nis_jax.model.config import Bucket
-from nis_jax.model.list_scorer import ListScorer
 from nis_jax.model.matching import match
 from nis_jax.model.scorer import init_params, jitted_score
+from nis_jax.model.speed import products
+from nis_jax.model.speed.list_scorer import ListScorer
+from nis_jax.runtime import devices
 from nis_jax.training.config import DEFAULT, LSTM_CHAR, PAPER
 
 CATALOG = Catalog.of(

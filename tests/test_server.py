@@ -25,13 +25,13 @@ from helpers import (
 )
 
 from nis_jax import Engine, NisError
-from nis_jax.features.lists import Lists
-from nis_jax.logs.events import EventLog
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.reader import read_log
-from nis_jax.logs.request_ids import BLOCK_BYTES
+from nis_jax.core.lists import Lists
+from nis_jax.io.events import EventLog
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
+from nis_jax.io.request_ids import BLOCK_BYTES
 from nis_jax.model import saved, scorer
-from nis_jax.monitor import Monitor
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.serving.app import build_app
 from nis_jax.serving.callers import Callers
 from nis_jax.serving.live import LiveEngine

@@ -7,12 +7,12 @@ import pytest
 from helpers import TINY, finish, start, whole
 
 import nis_jax
-from nis_jax import devices
 from nis_jax.dataset.batches import Batcher
 from nis_jax.features.vocabulary import ItemTable
-from nis_jax.model.buckets import with_buckets
 from nis_jax.model.config import Bucket
 from nis_jax.model.scorer import jitted_score
+from nis_jax.model.speed.buckets import with_buckets
+from nis_jax.runtime import devices
 from nis_jax.training.config import PAPER, PRESETS
 from nis_jax.training.step import init_state, train_step
 

@@ -8,10 +8,11 @@ from etils import epath
 from helpers import nis
 from quick import bucket, survives, write_log
 
-from nis_jax import NisError, locking, storage
+from nis_jax import NisError
+from nis_jax.core.errors import describe
 from nis_jax.dataset.store import open_dataset
-from nis_jax.errors import describe
-from nis_jax.training.checkpoints import History
+from nis_jax.runtime import locking, storage
+from nis_jax.training.checkpoints import Validations
 from nis_jax.training.curves import write_curves
 
 OLD = {"kept": b"old", "dropped": b"old", "deep/kept": b"old"}
@@ -116,7 +117,7 @@ def test_a_writer_that_lost_its_lock_changes_nothing_and_leaves_the_new_lock(pla
             lambda: publish(NEW, folder / "model"),
             lambda: storage.remove(folder / "model"),
             lambda: storage.RUN.write(folder, {}),
-            lambda: write_curves(History(), folder / "curves"),
+            lambda: write_curves(Validations(), folder / "curves"),
         ):
             with pytest.raises(NisError, match="lost its lock"):
                 change()

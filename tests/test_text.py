@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import random_texts
 
-from nis_jax import text
+from nis_jax.core import text
 
 
 @pytest.mark.parametrize(

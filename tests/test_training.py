@@ -11,8 +11,10 @@ from quick import QUICK, fit, home, write_log
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import nis_jax
-from nis_jax import NisError, devices, text
-from nis_jax.dataset.source import Source
+from nis_jax import NisError
+from nis_jax.core import text
+from nis_jax.dataset.data import Data
+from nis_jax.runtime import devices
 from nis_jax.training import loop
 from nis_jax.training.run import train
 from nis_jax.training.run_folder import RunFolder
@@ -70,7 +72,7 @@ def test_the_paper_preset_learns(world, tmp_path):
 
 def test_training_in_bfloat16_reaches_the_same_quality(world, run, tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "compute_dtype", lambda: "bfloat16")
-    train(Source([str(world / "dataset")]), tmp_path / "run", TINY, notices := Notices())
+    train(Data([str(world / "dataset")]), tmp_path / "run", TINY, notices := Notices())
     assert "computing in bfloat16" in notices.text
     ours, theirs = (history(folder)[-1]["validation/ndcg@10"] for folder in (tmp_path / "run", run))
     assert ours == pytest.approx(theirs, abs=0.015)
@@ -107,7 +109,7 @@ def test_tensorboard_reads_the_curves(home):
 
 
 def test_a_catalog_alone_trains_on_simulated_typing_and_says_so(world, tmp_path):
-    source = Source([], str(world / "catalog.csv"), simulated_sessions=200)
+    source = Data([], str(world / "catalog.csv"), simulated_sessions=200)
     train(source, tmp_path / "run", QUICK, notices := Notices())
     assert "simulated typing" in notices.text
     assert "These logs are simulated" in " ".join(nis("evaluate", tmp_path / "run").stdout.split())

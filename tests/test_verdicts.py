@@ -12,11 +12,11 @@ from test_evaluation import Page
 
 import nis_jax
 from nis_jax import NisError
-from nis_jax.baselines.ranker import Prediction
-from nis_jax.catalog import Catalog, Item
-from nis_jax.dataset.source import Source
+from nis_jax.core.catalog import Catalog, Item
+from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import open_dataset
 from nis_jax.evaluation import gate
+from nis_jax.evaluation.baselines.ranker import Prediction
 from nis_jax.evaluation.comparison import extremes
 from nis_jax.evaluation.runs import open_runs
 from nis_jax.evaluation.selection import select
@@ -62,7 +62,7 @@ def hourly(name, hours):
 def run_on(folder, logs, catalog=None, **record):
     shutil.copytree(RELEASED, folder, ignore=shutil.ignore_patterns("dataset", "checkpoints"))
     dataset = epath.Path(folder / "dataset")
-    Source([str(logs)], catalog and str(catalog)).prepare_into(dataset, False, Notices())
+    Data([str(logs)], catalog and str(catalog)).prepare_into(dataset, False, Notices())
     fingerprint = open_dataset(dataset).summary.fingerprint
     RunFolder(epath.Path(folder)).note(fingerprint=fingerprint, **record)
     return folder
@@ -79,7 +79,7 @@ def weeks(tmp_path_factory):
 
 def chosen(*runs, data=None):
     opened = open_runs(list(map(str, runs)))
-    return opened, select(opened, data and Source([str(data)]), "test", None, None, Notices())
+    return opened, select(opened, data and Data([str(data)]), "test", None, None, Notices())
 
 
 def hours_of(selection):

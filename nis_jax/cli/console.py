@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from nis_jax.monitor import Monitor, Status
+from nis_jax.runtime.monitor import Monitor, Status
 
 if TYPE_CHECKING:
     from nis_jax.evaluation.tables import Table

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nis_jax.cli import options
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 
 _WORLD = "The simulated world (defaults in docs/simulator.md)"
 
@@ -24,9 +24,9 @@ def prepare(
     from etils import epath
 
     from nis_jax.cli.console import ConsoleMonitor
-    from nis_jax.dataset.source import Source
+    from nis_jax.dataset.data import Data
 
-    source = Source(logs, catalog, options.read_options(column, encoding, raw_clicks, config))
+    source = Data(logs, catalog, options.read_options(column, encoding, raw_clicks, config))
     with ConsoleMonitor() as monitor:
         source.prepare_into(epath.Path(out), overwrite, monitor)
         monitor.notice(f"Wrote {out}")
@@ -51,9 +51,9 @@ def simulate(
     """Write a week of simulated keystroke logs over a catalog."""
     from etils import epath
 
-    from nis_jax.catalog import built_in_catalog
     from nis_jax.cli.console import ConsoleMonitor
-    from nis_jax.logs.items import read_catalog
+    from nis_jax.core.catalog import built_in_catalog
+    from nis_jax.io.items import read_catalog
     from nis_jax.simulation import sessions as simulation
     from nis_jax.simulation.world import World
 

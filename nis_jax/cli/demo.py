@@ -17,15 +17,15 @@ def demo(
 ) -> None:
     """Simulate logs over the built-in catalog, train, evaluate, and show a few searches."""
     import nis_jax
-    from nis_jax import devices
-    from nis_jax.catalog import built_in_catalog
     from nis_jax.cli.console import print_tables
-    from nis_jax.dataset.source import Source
+    from nis_jax.core.catalog import built_in_catalog
+    from nis_jax.dataset.data import Data
     from nis_jax.evaluation.evaluate import Options, predict, summarize
     from nis_jax.evaluation.tables import Table, main_table
+    from nis_jax.runtime import devices
     from nis_jax.training.run import train
 
-    source = Source([], built_in_catalog(), simulated_sessions=sessions, as_if_real=True)
+    source = Data([], built_in_catalog(), simulated_sessions=sessions, as_if_real=True)
     with options.on_hosts() as monitor:
         if warning := devices.unused_accelerator():
             monitor.notice(f"Warning: {warning}")

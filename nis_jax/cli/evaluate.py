@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from nis_jax.cli import options
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 
 GATE_FAILED = 3
 _BASELINES = "Baselines"
@@ -68,7 +68,7 @@ def evaluate(
 ) -> None:
     """Measure runs beside baselines, on sessions that none of them was trained on."""
     from nis_jax.cli.console import print_json, print_tables
-    from nis_jax.dataset.source import Source
+    from nis_jax.dataset.data import Data
     from nis_jax.evaluation import tables
     from nis_jax.evaluation.evaluate import Options
     from nis_jax.evaluation.gate import in_words
@@ -79,7 +79,7 @@ def evaluate(
     reading = options.read_options(column, encoding, raw_clicks, config)
     request = Options(
         runs=runs,
-        data=Source(data, catalog, reading) if data else None,
+        data=Data(data, catalog, reading) if data else None,
         engine=engine,
         split=split,
         sample=sample,
@@ -122,11 +122,12 @@ def ablate(
     from etils import epath
 
     from nis_jax.cli.console import print_json, print_tables
-    from nis_jax.dataset.source import Source
+    from nis_jax.dataset.data import Data
     from nis_jax.evaluation import ablation, tables
-    from nis_jax.training import hosts, run
+    from nis_jax.runtime import hosts
+    from nis_jax.training import run
 
-    source = Source(data, catalog, options.read_options(column, encoding, raw_clicks, config))
+    source = Data(data, catalog, options.read_options(column, encoding, raw_clicks, config))
     settings = options.settings("paper", config, steps=steps)
     with options.on_hosts() as monitor:
         run.require_accelerator()
@@ -150,7 +151,7 @@ def analyze(
     from nis_jax.cli.console import ConsoleMonitor, print_json, print_tables
     from nis_jax.evaluation import analysis, tables
     from nis_jax.evaluation import report as pages
-    from nis_jax.logs.reader import read_log
+    from nis_jax.io.reader import read_log
 
     if report:
         pages.check_target(epath.Path(report))

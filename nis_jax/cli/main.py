@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from nis_jax.cli import data, demo, evaluate, search, train
-from nis_jax.errors import NisError, describe
+from nis_jax.core.errors import NisError, describe
 
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,

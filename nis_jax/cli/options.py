@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from nis_jax.errors import NisError
-from nis_jax.monitor import Monitor
+from nis_jax.core.errors import NisError
+from nis_jax.runtime.monitor import Monitor
 
 if TYPE_CHECKING:
-    from nis_jax.logs.options import ReadOptions
+    from nis_jax.io.options import ReadOptions
     from nis_jax.training.config import Config
 
 _LOGS, _HOSTS = "Reading logs", "Several hosts (found without these on Cloud TPU and Slurm)"
@@ -66,8 +66,8 @@ def pairs(option: str, shape: str, values: list[str] | None) -> dict[str, str]:
 def read_options(
     column: list[str] | None, encoding: str, raw_clicks: bool = False, config: str | None = None
 ) -> "ReadOptions":
-    from nis_jax.logs.config_file import ConfigFile
-    from nis_jax.logs.options import ReadOptions
+    from nis_jax.io.config_file import ConfigFile
+    from nis_jax.io.options import ReadOptions
 
     named = _by_name("--column", "OURS=YOURS, as in prefix=typed", column)
     columns = {ours: theirs[0] if len(theirs) == 1 else theirs for ours, theirs in named.items()}
@@ -85,7 +85,7 @@ def _by_name(option: str, shape: str, values: list[str] | None) -> dict[str, lis
 
 
 def settings(preset: str, file: str | None = None, **training: int | None) -> "Config":
-    from nis_jax.logs.config_file import ConfigFile
+    from nis_jax.io.config_file import ConfigFile
     from nis_jax.training.config import preset_with
 
     changes = ConfigFile.read(file).changes
@@ -104,9 +104,8 @@ def on_hosts(
     timeout: int = 60,
 ) -> Iterator[Monitor]:
     """Sets JAX up. Only the first host's monitor prints."""
-    from nis_jax import devices
     from nis_jax.cli.console import ConsoleMonitor
-    from nis_jax.training import hosts
+    from nis_jax.runtime import devices, hosts
 
     cluster = hosts.Cluster(coordinator, count, index, timeout)
     devices.configure_process(alone=cluster.arguments() is None)

@@ -32,9 +32,9 @@ def search(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Print the results for one prefix."""
-    from nis_jax import devices
     from nis_jax.cli.console import print_json, print_tables
     from nis_jax.model.saved import load
+    from nis_jax.runtime import devices
     from nis_jax.search.engine import Engine
 
     devices.use_compilation_cache()
@@ -76,8 +76,8 @@ def serve(
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Serve a search page and its HTTP interface. It reloads the run and catalog as they change."""
-    from nis_jax import devices
     from nis_jax.cli.console import ConsoleMonitor
+    from nis_jax.runtime import devices
     from nis_jax.serving import server
     from nis_jax.serving.live import Files
 

@@ -42,11 +42,11 @@ def train(
     host_timeout: options.HostTimeout = 60,
 ) -> None:
     """Train a re-ranker on click logs."""
-    from nis_jax.dataset.source import Source
+    from nis_jax.dataset.data import Data
     from nis_jax.training import run
 
     settings = options.settings(preset, config, steps=steps, seed=seed)
-    source = Source(data or [], catalog, options.read_options(column, encoding, raw_clicks, config))
+    source = Data(data or [], catalog, options.read_options(column, encoding, raw_clicks, config))
     with options.on_hosts(coordinator, hosts, host_index, host_timeout) as monitor:
         run.require_accelerator()
         run.train(

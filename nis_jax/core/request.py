@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from nis_jax.core.errors import NisError
 from nis_jax.core.times import milliseconds
-from nis_jax.errors import NisError
 
 MAX_FIELD = 4096
 """Longer text is refused, in a file or a call."""

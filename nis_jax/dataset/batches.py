@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from nis_jax import hashing
-from nis_jax.catalog import UNKNOWN_INTENT
+from nis_jax.core import hashing
+from nis_jax.core.catalog import UNKNOWN_INTENT
+from nis_jax.core.lists import Blocks, Lists
 from nis_jax.dataset.schedule import Reader, Schedule
 from nis_jax.features.inputs import SHARED_ROW, AnyArray, Inputs, Items, spread
-from nis_jax.features.lists import Blocks, Lists
-from nis_jax.features.schema import Level, Source
+from nis_jax.features.schema import Level, Provider
 from nis_jax.features.vocabulary import ItemTable
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class Batcher:
         for number, feature in enumerate(self.table.schema):
             is_request = feature.level == Level.REQUEST
             stored = lists.request_features if is_request else lists.pair_features
-            if feature.source == Source.LOG and feature.name in stored:
+            if feature.source == Provider.LOG and feature.name in stored:
                 hidden = hashing.uniform(number, key) < SIGNAL_DROPOUT
                 values = stored[feature.name].copy()
                 values[hidden if is_request else hidden[lists.owner]] = np.nan

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Lists
 from nis_jax.dataset.labels import relabelled
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Lists
 from nis_jax.retrieval.retriever import Retriever, retrievers
+from nis_jax.runtime import storage
 from nis_jax.search.path import as_matched, featurize, retrieve
 
 SINGLE_CANDIDATE_SHARE = 0.9

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from nis_jax import hashing
-from nis_jax.catalog import MUSIC, NO_ITEM, PODCAST, Catalog
+from nis_jax.core import hashing
+from nis_jax.core.catalog import MUSIC, NO_ITEM, PODCAST, Catalog
+from nis_jax.core.lists import Features, Lists, changes, latest, split_key
 from nis_jax.dataset.dataset import TEST, TRAIN, VALIDATION
 from nis_jax.features.built_in import COUNTS
 from nis_jax.features.compute import featurized
 from nis_jax.features.counter import Counter, Totals
 from nis_jax.features.counts import ClickCounts, count_key, key_parts, prefix_key
-from nis_jax.features.lists import Features, Lists, changes, latest, split_key
 
 MIN_PEOPLE = 5
 """A prefix is counted only once this many people have typed it, since models get passed around."""

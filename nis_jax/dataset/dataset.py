@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Blocks, Lists
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Blocks, Lists
 from nis_jax.features.schema import Schema
 from nis_jax.features.vocabulary import Vocabulary
 
@@ -55,7 +55,7 @@ class Summary:
 class Dataset:
     splits: dict[str, Blocks]
     """Each in a fixed random order, so that any run of its lists is a fair sample."""
-    engine: Blocks
+    retrieved_again: Blocks
     """Some of the training split again, with the search engine's candidates."""
     catalog: Catalog
     listed: Bool[np.ndarray, " items"]
@@ -67,9 +67,9 @@ class Dataset:
     sessions: Callable[[], np.ndarray]
     """Gives a `SESSION` record for each session, in order of its hash."""
 
-    def training(self, all_splits: bool = False, engine: bool = False) -> Blocks:
+    def training(self, all_splits: bool = False, again: bool = False) -> Blocks:
         logged = self.splits.values() if all_splits else [self.splits["train"]]
-        return Chained([*logged, *[self.engine] * engine])
+        return Chained([*logged, *[self.retrieved_again] * again])
 
     def vocabulary(
         self, min_shown: int = 1, min_clicks: int = 0, all_splits: bool = False

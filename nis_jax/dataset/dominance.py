@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt64
 
-from nis_jax import hashing, text
-from nis_jax.catalog import NO_ITEM
-from nis_jax.features.lists import Lists, changes
+from nis_jax.core import hashing, text
+from nis_jax.core.catalog import NO_ITEM
+from nis_jax.core.lists import Lists, changes
 
 HUMAN_SESSION = 500
 """A session of up to this many lists is never set aside whole."""

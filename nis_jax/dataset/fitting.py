@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Features, Lists, pair_key, split_key
 from nis_jax.core.times import DAY_MS
 from nis_jax.dataset.counting import MIN_PEOPLE
 from nis_jax.features.compute import item_features
-from nis_jax.features.lists import Features, Lists, pair_key, split_key
-from nis_jax.features.schema import Feature, Kind, Level, Schema, Source
+from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
 
 MOST_QUANTILES = 1000
 MOST_CATEGORIES = 255
@@ -31,10 +31,10 @@ def fitted(schema: Schema, lists: Lists, shown: Catalog) -> Fitted:
         raw, holder = _values(feature, lists, of_items, len(shown))
         if feature.kind == Kind.NUMBER:
             # A quantile of a log's column must not be one person's own value.
-            most = len(raw) // MIN_PEOPLE + 1 if feature.source == Source.LOG else MOST_QUANTILES
+            most = len(raw) // MIN_PEOPLE + 1 if feature.source == Provider.LOG else MOST_QUANTILES
             scales[feature.name] = quantiles(raw, min(most, MOST_QUANTILES))
         elif feature.kind == Kind.CATEGORY and feature.is_own:
-            fewest = MIN_PEOPLE if feature.source == Source.LOG else MIN_ITEMS
+            fewest = MIN_PEOPLE if feature.source == Provider.LOG else MIN_ITEMS
             scales[feature.name] = _common_categories(raw, holder, fewest)
             feature = feature._replace(categories=1 + len(scales[feature.name]))
         elif feature.kind == Kind.DATE and not lists.time.any():

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Int
 
-from nis_jax.catalog import NO_ITEM
+from nis_jax.core.catalog import NO_ITEM
+from nis_jax.core.lists import Lists, changes, latest, pair_key
 from nis_jax.features.inputs import MAX_PREFIX
-from nis_jax.features.lists import Lists, changes, latest, pair_key
 
 
 def labelled(logged: Lists, carry_clicks: bool) -> Lists:

@@ -6,10 +6,10 @@ A model would lean on it, score nearly perfectly in evaluation, and fail when it
 import numpy as np
 from jaxtyping import Bool, Int
 
-from nis_jax.catalog import Catalog
-from nis_jax.errors import NisError
-from nis_jax.features.lists import Lists, changes
-from nis_jax.features.schema import Feature, Kind, Level, Schema, Source
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists, changes
+from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
 from nis_jax.features.signals import raw_values
 
 SURE = 0.97
@@ -22,7 +22,7 @@ BANDS = 200
 
 def check_no_leak(schema: Schema, lists: Lists, catalog: Catalog) -> None:
     for feature in schema:
-        if feature.source == Source.LOG and (evidence := _evidence(feature, lists, catalog)):
+        if feature.source == Provider.LOG and (evidence := _evidence(feature, lists, catalog)):
             raise NisError(
                 f'The column "{feature.name}" gives the click away: {evidence}. A search cannot '
                 "know that beforehand. Take it out of [log] features."

@@ -7,8 +7,10 @@ from collections import Counter
 import numpy as np
 from jaxtyping import Bool, Int
 
-from nis_jax import hashing, text
-from nis_jax.catalog import UNKNOWN_INTENT, Catalog
+from nis_jax.core import hashing, text
+from nis_jax.core.catalog import UNKNOWN_INTENT, Catalog
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Blocks, Lists, changes, each_block, read_range
 from nis_jax.dataset.candidates import lacks_candidates, retrieved
 from nis_jax.dataset.counting import Period, Timeline, with_counts
 from nis_jax.dataset.dataset import (
@@ -25,12 +27,10 @@ from nis_jax.dataset.dominance import fair_share
 from nis_jax.dataset.fitting import fitted
 from nis_jax.dataset.labels import labelled
 from nis_jax.dataset.leaks import check_no_leak
-from nis_jax.errors import NisError
 from nis_jax.features.built_in import built_in_schema
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Blocks, Lists, changes, each_block, read_range
 from nis_jax.features.schema import Schema
-from nis_jax.logs.reader import Log
+from nis_jax.io.reader import Log
 from nis_jax.metrics.ranking import is_measurable
 
 MIN_SESSIONS = 10

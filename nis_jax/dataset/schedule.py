@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Int
 
-from nis_jax.features.lists import Blocks, Lists, changes
+from nis_jax.core.lists import Blocks, Lists, changes
 
 MOST_LANES = 64
 LOADING_THREADS = 4

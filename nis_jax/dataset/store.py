@@ -19,15 +19,15 @@ import tensorflow_datasets as tfds
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 from etils import epath
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import COLUMN_TYPES, Blocks, Lists
 from nis_jax.dataset.dataset import KEPT_COUNTS, Chained, Dataset, Statistics, Summary
 from nis_jax.dataset.fitting import quantiles
-from nis_jax.errors import NisError
 from nis_jax.features import version_1
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import COLUMN_TYPES, Blocks, Lists
 from nis_jax.features.schema import schema_as_json, schema_from_json
+from nis_jax.runtime import storage
 
 _NAME = "nis_lists"
 _TEXT = [name for name, kind in COLUMN_TYPES.items() if kind is object]
@@ -37,7 +37,9 @@ _TFDS_METADATA = ("dataset_info.json", "features.json")
 def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
     with storage.scratch() as staged:
         # TFDS cannot open a split that is empty.
-        splits = dataset.splits | ({"engine": dataset.engine} if dataset.engine.sizes else {})
+        splits = dataset.splits | (
+            {"engine": dataset.retrieved_again} if dataset.retrieved_again.sizes else {}
+        )
         layout = _layout([blocks.block(0) for blocks in splits.values()])
         infos = [_write_split(staged, name, blocks, layout) for name, blocks in splits.items()]
         tfds.folder_dataset.write_metadata(

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from nis_jax import storage
-from nis_jax.dataset.source import Source
+from nis_jax.dataset.data import Data
 from nis_jax.evaluation.comparison import compare
 from nis_jax.evaluation.evaluate import Options, predict
 from nis_jax.metrics.ranking import METRICS, ranking_metrics
 from nis_jax.metrics.significance import Resampler
-from nis_jax.monitor import Monitor
-from nis_jax.training import hosts
+from nis_jax.runtime import hosts, storage
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.config import Config
 from nis_jax.training.run import train
 from nis_jax.training.run_folder import RunFolder
@@ -26,7 +25,7 @@ VARIANTS = {
 
 
 def ablate(
-    source: Source, out: epath.Path, config: Config, seeds: int, monitor: Monitor
+    source: Data, out: epath.Path, config: Config, seeds: int, monitor: Monitor
 ) -> dict[str, Any]:
     """Each run has a folder under `out`. Finished ones are kept, so this resumes too."""
 
@@ -42,7 +41,7 @@ def ablate(
             monitor.notice(f"\n{folder.path}")
             changed = config.updated({"model": changes, "training": {"seed": seed}})
             train(source, folder.path, changed, monitor)
-            source = Source([str(folder.dataset())])  # The first run prepares the logs for all.
+            source = Data([str(folder.dataset())])  # The first run prepares the logs for all.
 
     runs = [str(out / name) for variant in names.values() for name in variant]
     evaluation = predict(Options(runs, baselines=[]), monitor)

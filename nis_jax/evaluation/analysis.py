@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from nis_jax.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
+from nis_jax.core.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists, changes
 from nis_jax.dataset.dominance import fair_share
-from nis_jax.errors import NisError
 from nis_jax.evaluation.deletions import characters_deleted
-from nis_jax.features.lists import Lists, changes
-from nis_jax.logs.reader import Log
-from nis_jax.logs.searches import search_index
+from nis_jax.io.reader import Log
+from nis_jax.io.searches import search_index
 from nis_jax.metrics.significance import Resampler, interval
 
 GOALS = {

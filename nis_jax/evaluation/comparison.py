@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax import text
-from nis_jax.catalog import PODCAST, Catalog
+from nis_jax.core import text
+from nis_jax.core.catalog import PODCAST, Catalog
+from nis_jax.core.lists import Lists
 from nis_jax.evaluation.anonymity import widely_shared
 from nis_jax.evaluation.slices import Slices
-from nis_jax.features.lists import Lists
 from nis_jax.metrics.classification import auc, intent_correct
 from nis_jax.metrics.significance import Resampler, holm, interval
 

@@ -6,28 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from nis_jax import devices
-from nis_jax.baselines.ranker import Prediction, Ranker, model_ranker
-from nis_jax.baselines.registry import Baselines, parse_names
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists
 from nis_jax.dataset.counting import MIN_PEOPLE
+from nis_jax.dataset.data import Data
 from nis_jax.dataset.dataset import SPLITS
-from nis_jax.dataset.source import Source
-from nis_jax.errors import NisError
 from nis_jax.evaluation import gate, slices
+from nis_jax.evaluation.baselines.ranker import Prediction, Ranker, model_ranker
+from nis_jax.evaluation.baselines.registry import Baselines, parse_names
 from nis_jax.evaluation.comparison import compare, extremes, intent_quality
 from nis_jax.evaluation.runs import Run, open_runs
 from nis_jax.evaluation.selection import Selection, select
 from nis_jax.evaluation.worth import with_signal_shuffled
-from nis_jax.features.lists import Lists
 from nis_jax.features.schema import Feature
-from nis_jax.logs.files import PathOrFrame
-from nis_jax.logs.options import ReadOptions
-from nis_jax.logs.scores import read_scores
+from nis_jax.io.files import PathOrFrame
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.scores import read_scores
 from nis_jax.metrics.classification import calibration
 from nis_jax.metrics.ranking import is_measurable, ranked_order, ranking_metrics
 from nis_jax.metrics.significance import Resampler, interval
-from nis_jax.monitor import Monitor
-from nis_jax.training import hosts
+from nis_jax.runtime import devices, hosts
+from nis_jax.runtime.monitor import Monitor
 
 RUNS_BETWEEN_RELEASES = 2
 """Runs of one shape share their compiled programs, but a process can hold only so many."""
@@ -38,7 +37,7 @@ class Options:
     """The options of `nis evaluate`."""
 
     runs: Sequence[str]
-    data: Source | None = None
+    data: Data | None = None
     engine: bool = False
     split: str = "test"
     sample: int | None = None

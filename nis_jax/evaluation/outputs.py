@@ -5,14 +5,13 @@ from typing import Any
 
 from etils import epath
 
-from nis_jax import storage
-from nis_jax.baselines.registry import NAMES
 from nis_jax.evaluation import report as pages
+from nis_jax.evaluation.baselines.registry import NAMES
 from nis_jax.evaluation.evaluate import Options, predict, summarize
 from nis_jax.evaluation.replay import Replay, replay, summarize_replay
 from nis_jax.evaluation.trec import write_trec
-from nis_jax.monitor import Monitor
-from nis_jax.training import hosts
+from nis_jax.runtime import hosts, storage
+from nis_jax.runtime.monitor import Monitor
 
 
 def evaluate_and_write(

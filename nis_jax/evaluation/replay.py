@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.baselines.ranker import Ranker, model_ranker
-from nis_jax.catalog import NO_ITEM
-from nis_jax.errors import NisError
+from nis_jax.core.catalog import NO_ITEM
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists, pair_key, split_key
 from nis_jax.evaluation import slices
+from nis_jax.evaluation.baselines.ranker import Ranker, model_ranker
 from nis_jax.evaluation.comparison import compare
 from nis_jax.evaluation.evaluate import Options, choose, each_in_turn, sharded
 from nis_jax.evaluation.gate import add_verdict
 from nis_jax.evaluation.runs import Run
 from nis_jax.evaluation.selection import Selection
-from nis_jax.features.lists import Lists, pair_key, split_key
 from nis_jax.metrics.ranking import CUTOFF, ranking_metrics
 from nis_jax.metrics.significance import Resampler
-from nis_jax.monitor import Monitor
+from nis_jax.runtime import hosts
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.search.arrange import arrange
-from nis_jax.training import hosts
 
 
 @dataclass(frozen=True)

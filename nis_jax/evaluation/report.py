@@ -11,10 +11,10 @@ import matplotlib
 from etils import epath
 from matplotlib.figure import Figure
 
-from nis_jax import storage
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 from nis_jax.evaluation import gate, tables
 from nis_jax.metrics.ranking import TITLES
+from nis_jax.runtime import storage
 
 _OURS = '<meta name="generator" content="nis-jax">'
 

@@ -8,16 +8,16 @@ import numpy as np
 from etils import epath
 from jaxtyping import Bool, Int
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists
 from nis_jax.dataset.counting import with_counts
 from nis_jax.dataset.dataset import SPLITS, Dataset
 from nis_jax.dataset.store import open_dataset
-from nis_jax.errors import NisError
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Lists
 from nis_jax.model import saved
 from nis_jax.model.model import Model
+from nis_jax.runtime import storage
 from nis_jax.simulation.sessions import in_simulated_week, is_simulated
 from nis_jax.training.run_folder import RunFolder
 

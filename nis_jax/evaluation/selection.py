@@ -9,23 +9,23 @@ import numpy as np
 from etils import epath
 from jaxtyping import Bool, Shaped, UInt64
 
-from nis_jax import hashing
-from nis_jax.catalog import NO_ITEM, Catalog
+from nis_jax.core import hashing
+from nis_jax.core.catalog import NO_ITEM, Catalog
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists, read_range
 from nis_jax.dataset.candidates import lacks_candidates, retrieved
+from nis_jax.dataset.data import Data
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.dominance import fair_share
 from nis_jax.dataset.labels import with_beginnings, with_wanted
 from nis_jax.dataset.prepare import labelled_lists
-from nis_jax.dataset.source import Source
-from nis_jax.errors import NisError
 from nis_jax.evaluation.runs import Run
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Lists, read_range
 from nis_jax.features.schema import Feature
-from nis_jax.logs.options import ReadOptions, together
-from nis_jax.logs.reader import Log, read_log
+from nis_jax.io.options import ReadOptions, together
+from nis_jax.io.reader import Log, read_log
 from nis_jax.metrics.ranking import is_measurable
-from nis_jax.monitor import Monitor
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.sessions import is_simulated
 
 _RETRIEVED = "Candidates come from retrieval; a clicked item that it missed scores 0."
@@ -107,7 +107,7 @@ class Selection:
 
 def select(
     runs: Sequence[Run],
-    source: Source | None,
+    source: Data | None,
     split: str,
     sample: int | None,
     slice_by: str | None,
@@ -245,7 +245,7 @@ def _from_dataset(
 
 
 def _from_logs(
-    source: Source, runs: Sequence[Run], slice_by: str | None, monitor: Monitor
+    source: Data, runs: Sequence[Run], slice_by: str | None, monitor: Monitor
 ) -> Selection:
     signals: dict[str, Feature] = {}
     options = source.options.after(ReadOptions(**runs[0].model.reading))
@@ -285,7 +285,7 @@ def _date(milliseconds: int) -> str:
 def _read_again(dataset: Dataset, column: str) -> Log:
     """A dataset keeps no column that training does not need."""
     if origin := dataset.summary.origin:
-        source = Source(origin["paths"], origin["catalog"], ReadOptions(**origin["options"]))
+        source = Data(origin["paths"], origin["catalog"], ReadOptions(**origin["options"]))
         try:
             unchanged = source.identity == origin["identity"]
         except NisError:

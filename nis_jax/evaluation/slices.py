@@ -6,11 +6,11 @@ from collections import Counter
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from nis_jax import text
-from nis_jax.catalog import MUSIC, PODCAST, Catalog
+from nis_jax.core import text
+from nis_jax.core.catalog import MUSIC, PODCAST, Catalog
+from nis_jax.core.lists import Lists
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.evaluation.anonymity import widely_shared
-from nis_jax.features.lists import Lists
 
 Slices = dict[str, Bool[np.ndarray, " lists"]]
 

@@ -7,9 +7,9 @@ from urllib.parse import quote
 import numpy as np
 from etils import epath
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
-from nis_jax.features.lists import Lists
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Lists
+from nis_jax.runtime import storage
 
 
 def write_trec(ranked: dict[str, Lists], catalog: Catalog, folder: epath.Path) -> None:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nis_jax.catalog import Catalog
-from nis_jax.features.lists import Lists
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Lists
 from nis_jax.features.schema import Feature, Level
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nis_jax.catalog import TYPES, Catalog, usual_type
-from nis_jax.features.lists import Lists
+from nis_jax.core.catalog import TYPES, Catalog, usual_type
+from nis_jax.core.lists import Lists
 from nis_jax.features.schema import OTHER_CATEGORY, Feature, Kind, Level, Schema
 
 RECENT = 0.25

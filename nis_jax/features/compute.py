@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Features, Lists
 from nis_jax.core.request import Request
 from nis_jax.features.built_in import BUILT_IN
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Features, Lists
-from nis_jax.features.schema import Level, Schema, Source
+from nis_jax.features.schema import Level, Provider, Schema
 from nis_jax.features.signals import given_values, raw_values
 
 
@@ -33,7 +33,7 @@ def item_features(catalog: Catalog, schema: Schema) -> Features:
     """Raw values. A column that the catalog lacks is left out, and so is missing."""
     raw = {}
     for feature in schema:
-        if feature.source == Source.CATALOG and feature.name in catalog.fields:
+        if feature.source == Provider.CATALOG and feature.name in catalog.fields:
             raw[feature.name] = raw_values(feature, catalog.fields[feature.name])
         elif not feature.is_own and (compute := BUILT_IN[feature.name].of_items):
             raw[feature.name] = compute(catalog)
@@ -42,7 +42,9 @@ def item_features(catalog: Catalog, schema: Schema) -> Features:
 
 def given_features(schema: Schema, level: Level, rows: Sequence[Mapping[str, Any]]) -> Features:
     """The log's columns of one level, from a caller's dicts."""
-    own = [feature for feature in schema if (feature.source, feature.level) == (Source.LOG, level)]
+    own = [
+        feature for feature in schema if (feature.source, feature.level) == (Provider.LOG, level)
+    ]
     return {feature.name: raw_values(feature, given_values(feature, rows)) for feature in own}
 
 

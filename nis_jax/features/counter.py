@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from nis_jax.features.lists import changes
+from nis_jax.core.lists import changes
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float, Float16, Int
 
-from nis_jax import text
+from nis_jax.core import text
+from nis_jax.core.lists import Lists, pair_key, split_key
 from nis_jax.features.built_in import COUNTS
 from nis_jax.features.counter import Totals
 from nis_jax.features.inputs import MAX_PREFIX
-from nis_jax.features.lists import Lists, pair_key, split_key
 
 UNSEEN = -1
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Lists
 from nis_jax.features.built_in import BUILT_IN
 from nis_jax.features.compute import item_features
-from nis_jax.features.lists import Lists
-from nis_jax.features.schema import Feature, Kind, Level, Schema, Source
+from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
 from nis_jax.features.signals import given_values
 
 
@@ -25,9 +25,9 @@ def feature_values(
     columns = {}
     for feature in schema:
         values: list[Any] = []
-        if feature.source == Source.CATALOG:
+        if feature.source == Provider.CATALOG:
             values = list(items.fields.get(feature.name, []))
-        elif feature.source == Source.LOG:
+        elif feature.source == Provider.LOG:
             values = given_values(feature, candidates if feature.level == Level.PAIR else [context])
         elif feature.name in raw:
             values = [_readable(feature, value) for value in raw[feature.name]]

@@ -32,7 +32,7 @@ class Kind(StrEnum):
     """Raw: days since 1970. Two columns: whether it is known, and that."""
 
 
-class Source(StrEnum):
+class Provider(StrEnum):
     BUILT_IN = "built-in"
     CATALOG = "catalog"
     LOG = "log"
@@ -42,7 +42,7 @@ class Feature(NamedTuple):
     name: str
     level: Level
     kind: Kind
-    source: Source = Source.BUILT_IN
+    source: Provider = Provider.BUILT_IN
     centre: float = 0.0
     """For a date from a log with no times: the day on which its age is taken."""
     scale: float = 1.0
@@ -60,7 +60,7 @@ class Feature(NamedTuple):
     @property
     def is_own(self) -> bool:
         """Whether it is one of the user's own columns."""
-        return self.source != Source.BUILT_IN
+        return self.source != Provider.BUILT_IN
 
     def missing(self, rows: int) -> Float[np.ndarray, "rows ..."]:
         shape = (rows, self.slots) if self.kind == Kind.CATEGORY else (rows,)
@@ -79,7 +79,7 @@ def schema_as_json(schema: Schema) -> list[dict[str, Any]]:
 def schema_from_json(stored: Sequence[Mapping[str, Any]]) -> Schema:
     features = (Feature(**each) for each in stored)
     return tuple(
-        each._replace(level=Level(each.level), kind=Kind(each.kind), source=Source(each.source))
+        each._replace(level=Level(each.level), kind=Kind(each.kind), source=Provider(each.source))
         for each in features
     )
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from nis_jax.core.errors import NisError
+from nis_jax.core.text import column_key
 from nis_jax.core.times import DAY_MS, milliseconds
-from nis_jax.errors import NisError
 from nis_jax.features.built_in import BUILT_IN
-from nis_jax.features.schema import Feature, Kind, Level, Source
-from nis_jax.text import column_key
+from nis_jax.features.schema import Feature, Kind, Level, Provider
 
 MOST_SLOTS = 32
 """Of a longer list of categories, the first this many are read."""
@@ -46,7 +46,7 @@ def declared(entry: str) -> tuple[str, Kind | None]:
     return name, stated
 
 
-def inferred(entry: str, level: Level, source: Source, distinct: Iterable[Any]) -> Feature:
+def inferred(entry: str, level: Level, source: Provider, distinct: Iterable[Any]) -> Feature:
     """The feature for a column that holds these values. It has yet to be fitted to training."""
     name, kind = declared(entry)
     values = [value for value in distinct if _text(value) not in _NO_NUMBER]

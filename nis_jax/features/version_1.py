@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from nis_jax.core.lists import Lists
 from nis_jax.features.built_in import BUILT_IN
 from nis_jax.features.counter import Totals
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Lists
 from nis_jax.features.schema import Level
 
 _COUNTS = (

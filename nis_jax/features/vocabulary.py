@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float, Int
 
-from nis_jax import text
-from nis_jax.catalog import NO_ITEM, Catalog
+from nis_jax.core import text
+from nis_jax.core.catalog import NO_ITEM, Catalog
+from nis_jax.core.lists import Features, Lists
 from nis_jax.core.times import DAY_MS
 from nis_jax.features.compute import item_features
 from nis_jax.features.inputs import (
@@ -21,7 +22,6 @@ from nis_jax.features.inputs import (
     Items,
     spread,
 )
-from nis_jax.features.lists import Features, Lists
 from nis_jax.features.schema import Level, Schema, columns_of
 
 

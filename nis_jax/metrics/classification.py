@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from nis_jax.catalog import PODCAST, UNKNOWN_INTENT
+from nis_jax.core.catalog import PODCAST, UNKNOWN_INTENT
+from nis_jax.core.lists import Lists
 from nis_jax.features.inputs import sigmoid
-from nis_jax.features.lists import Lists
 
 CALIBRATION_EDGES = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 1])
 

@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from nis_jax import hashing
-from nis_jax.features.lists import Lists
+from nis_jax.core import hashing
+from nis_jax.core.lists import Lists
 
 METRICS = {"ndcg@10": "NDCG@10", "rprec": "R-precision", "mrr": "MRR", "map": "MAP"}
 ENGINE_METRICS = {"mrr@10": "MRR@10", "ndcg@10": "NDCG@10", "recall": "Recall"}

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float, UInt64
 
-from nis_jax import hashing
+from nis_jax.core import hashing
 
 LEVEL = 0.05
 BOOTSTRAPS = 2000

@@ -5,11 +5,11 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nis_jax.catalog import Catalog, Item
+from nis_jax.core.catalog import Catalog, Item
+from nis_jax.core.errors import NisError
 from nis_jax.core.request import check_text
-from nis_jax.errors import NisError
 from nis_jax.features.inputs import MAX_CANDIDATES
-from nis_jax.features.schema import Schema, Source
+from nis_jax.features.schema import Provider, Schema
 from nis_jax.features.signals import given_values
 
 Candidate = str | Mapping[str, Any]
@@ -35,7 +35,7 @@ def as_items(candidates: Sequence[Mapping[str, Any]], catalog: Catalog, schema: 
     rows = [_row(candidate, catalog) for candidate in candidates]
     fields = {}
     for feature in schema:
-        if feature.source == Source.CATALOG:
+        if feature.source == Provider.CATALOG:
             values = given_values(feature, candidates)
             for place, row in enumerate(rows):
                 if values[place] is None and row is not None and feature.name in catalog.fields:

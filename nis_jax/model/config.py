@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 from nis_jax.features.built_in import BUILT_IN
 from nis_jax.features.inputs import MAX_CREATOR, MAX_SEQUENCE
 from nis_jax.features.schema import Feature, Schema

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from nis_jax import text
+from nis_jax.core import text
 from nis_jax.features.inputs import MAX_SEQUENCE
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.matching import MARKS
-from nis_jax.model.products import attend, matmul, mixtures, products, softmax
+from nis_jax.model.speed.products import attend, matmul, mixtures, products, softmax
 from nis_jax.model.tokens import SEGMENTS, Tokens
 
 

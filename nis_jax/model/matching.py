@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
-from nis_jax import text
+from nis_jax.core import text
 from nis_jax.features.inputs import MAX_PREFIX
 
 LONGEST_RUN = 7
@@ -23,7 +23,7 @@ _TITLE, _CREATOR, _TITLE_WORD, _ANY_WORD = _ANCHORS = range(4)
 _BITS = np.uint32(2) << np.arange(MAX_PREFIX, dtype=np.uint32)
 
 
-class Match(NamedTuple):
+class Overlap(NamedTuple):
     """A mark is `2 * run + anchored`.
 
     `run` is the length of the longest run shared by the prefix and the text that ends at the
@@ -47,7 +47,7 @@ def match(
     prefix: Int[Array, "sequences characters"],
     texts: Int[Array, "text sequences"],
     title_start: Int[Array, " sequences"],
-) -> Match:
+) -> Overlap:
     """`texts` is PAD wherever the model does not read it."""
     same = (texts % text.WORD_START)[:, None] == (prefix.T % text.WORD_START)
     real, place = texts != text.PAD, jnp.arange(len(texts))[:, None]
@@ -90,7 +90,7 @@ def match(
     prefix_marks = 2 * runs + (seen.edits[0][_ANY_WORD][:, None] & _BITS != 0)
     length = jnp.count_nonzero(prefix, axis=-1)
     sizes = [length, in_title.sum(0), (real & ~in_title).sum(0), (word & in_title).sum(0)]
-    return Match(prefix_marks, text_marks, _features(seen, jnp.stack(sizes)))
+    return Overlap(prefix_marks, text_marks, _features(seen, jnp.stack(sizes)))
 
 
 def _features(seen: _Masks, sizes: Int[Array, "4 sequences"]) -> Float[Array, "sequences features"]:

@@ -10,9 +10,10 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists
 from nis_jax.core.request import Moment, Request
-from nis_jax.errors import NisError
 from nis_jax.features.compute import featurized, given_features, unanswered
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.explanation import feature_values
@@ -25,7 +26,6 @@ from nis_jax.features.inputs import (
     padded_size,
     sigmoid,
 )
-from nis_jax.features.lists import Lists
 from nis_jax.features.schema import Level
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model.candidates import Candidate, as_dicts, as_items

@@ -10,20 +10,20 @@ import numpy as np
 from etils import epath
 from flax import traverse_util
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
-from nis_jax.errors import NisError
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.errors import NisError
 from nis_jax.features import version_1
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.schema import schema_as_json, schema_from_json
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.model import Model
+from nis_jax.runtime import storage
 
 if TYPE_CHECKING:
-    from nis_jax.logs.config_file import PathOrTables
-    from nis_jax.logs.files import PathOrFrame
-    from nis_jax.logs.options import ReadOptions
+    from nis_jax.io.config_file import PathOrTables
+    from nis_jax.io.files import PathOrFrame
+    from nis_jax.io.options import ReadOptions
 
 FOLDER_IN_RUN = "model"
 
@@ -86,7 +86,7 @@ def load(
     if catalog is None and config is None:
         items = Catalog(**json.loads(read("catalog.json")))
     else:
-        from nis_jax.logs.newer import newer_catalog  # Scoring must not need DuckDB.
+        from nis_jax.io.newer import newer_catalog  # Scoring must not need DuckDB.
 
         newer, reading = newer_catalog(catalog, reading, config, options)
         items = Catalog(**json.loads(read("catalog.json"))) if newer is None else newer

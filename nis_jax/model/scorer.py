@@ -10,17 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from nis_jax.catalog import NO_ITEM, Catalog, Item
+from nis_jax.core.catalog import NO_ITEM, Catalog, Item
+from nis_jax.core.lists import Lists
 from nis_jax.features.inputs import Inputs
-from nis_jax.features.lists import Lists
 from nis_jax.features.schema import Kind
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model import head_inputs
-from nis_jax.model.buckets import encode_in_buckets
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.encoder import Encoder
-from nis_jax.model.matching import Match
+from nis_jax.model.matching import Overlap
 from nis_jax.model.recurrent import RecurrentEncoder
+from nis_jax.model.speed.buckets import encode_in_buckets
 from nis_jax.model.tokens import Sequences, lay_out
 
 Params = dict[str, Any]
@@ -93,7 +93,7 @@ class Network(nn.Module):
 
     @nn.nowrap
     def _encode(
-        self, sequences: Sequences, marks: Match | None
+        self, sequences: Sequences, marks: Overlap | None
     ) -> Float[Array, "lists 1+candidates width"]:
         kind = RecurrentEncoder if self.config.encoder == "lstm" else Encoder
         if self.config.buckets:

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Int
 
-from nis_jax import text
-from nis_jax.catalog import NO_ITEM
+from nis_jax.core import text
+from nis_jax.core.catalog import NO_ITEM
 from nis_jax.features.inputs import Inputs, Items
 from nis_jax.model.config import ModelConfig
-from nis_jax.model.matching import Match, match
+from nis_jax.model.matching import Overlap, match
 
 SEGMENTS = 3
 
@@ -36,13 +36,13 @@ class Sequences:
     texts: Int[Array, "items text"]
     longest: int = struct.field(pytree_node=False)
 
-    def match(self) -> Match:
+    def match(self) -> Overlap:
         texts = self.texts[self.item].T
         place = jnp.arange(len(texts))[:, None]
         read = (place >= self.first) & (place < self.end)
         return match(self.prefix, texts * read, self.title_start)
 
-    def tokens(self, chosen: Int[Array, " sequences"], width: int, marks: Match | None) -> Tokens:
+    def tokens(self, chosen: Int[Array, " sequences"], width: int, marks: Overlap | None) -> Tokens:
         first, title, end, item = (
             values[chosen, None] for values in (self.first, self.title_start, self.end, self.item)
         )

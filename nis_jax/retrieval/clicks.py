@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.catalog import NO_ITEM, Catalog, kinds
+from nis_jax.core.catalog import NO_ITEM, Catalog, kinds
+from nis_jax.core.lists import pair_key, split_key
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import pair_key, split_key
 from nis_jax.retrieval.names import Offers, Typed
 
 MOST_CHOSEN = 30

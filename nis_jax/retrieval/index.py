@@ -18,9 +18,9 @@ import numpy as np
 import tantivy
 from jaxtyping import Float
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog, Item, kinds
+from nis_jax.core.catalog import Catalog, Item, kinds
 from nis_jax.retrieval.spelling import STANDS_ALONE, Words, accented, romanized, spellings
+from nis_jax.runtime import storage
 
 VERSION = 4
 """Raise it when the terms change, so that kept indexes are built again."""

@@ -9,8 +9,8 @@ from typing import Any
 import tantivy
 from tantivy import Occur, Query
 
-from nis_jax import text
-from nis_jax.catalog import Catalog
+from nis_jax.core import text
+from nis_jax.core.catalog import Catalog
 
 LONGEST_TERM = 20
 SHORTEST_FUZZY_TERM = 3

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
 from nis_jax.features.schema import mid_ranks
 
 RANGE = 1e7

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nis_jax import text
-from nis_jax.catalog import Catalog, usual_type
+from nis_jax.core import text
+from nis_jax.core.catalog import Catalog, usual_type
 from nis_jax.core.request import Request
 from nis_jax.features.built_in import Match
 from nis_jax.features.counts import ClickCounts

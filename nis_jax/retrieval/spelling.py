@@ -7,7 +7,7 @@ import opencc
 import regex
 from anyascii import anyascii
 
-from nis_jax import text
+from nis_jax.core import text
 
 Words = tuple[str, ...]
 
@@ -102,10 +102,10 @@ def verbatim(name: str) -> str:
     return lower.translate(_APOSTROPHES)
 
 
-def words(name: str) -> Words:
+def search_words(name: str) -> Words:
     """A symbol or an emoji is a word, and so is punctuation where there is nothing else.
 
-    >>> words("Good Morning😀"), words("!!!")
+    >>> search_words("Good Morning😀"), search_words("!!!")
     (('good', 'morning', '😀'), ('!!!',))
     """
     folded = unified(name)
@@ -120,12 +120,12 @@ def spellings(name: str) -> list[Words]:
     >>> [" ".join(each) for each in spellings("Ke$ha & Jay-Z")]
     ['ke ha jay z', 'kesha and jay z', 'kesha and jayz']
     """
-    found = [words(name)]
+    found = [search_words(name)]
     if not (name.isascii() and name.replace(" ", "").isalnum() and " n " not in name.lower()):
         name = verbatim(name)
         if _MAY_BE_SHORTHAND.search(name):
             name = _SHORTHAND.sub(lambda match: _LONGHAND[match.lastindex or 0], name)
-        found += [words(name), words(_INSIDE_WORD.sub("", name))]
+        found += [search_words(name), search_words(_INSIDE_WORD.sub("", name))]
         found.append(tuple(word for word in found[0] if not _SYMBOLS.match(word)))
     return [each for each in dict.fromkeys(found) if each]
 
@@ -134,7 +134,7 @@ def romanized(name: str, *, han: bool = True) -> Words:
     """Nothing for a name that is in Latin letters already, or has Chinese ones unless `han`."""
     if name.isascii() or not _NOT_LATIN.search(name) or (_HAN.search(name) and not han):
         return ()
-    return words(anyascii(_SYMBOLS.sub(" ", unicodedata.normalize("NFKC", name))))
+    return search_words(anyascii(_SYMBOLS.sub(" ", unicodedata.normalize("NFKC", name))))
 
 
 def accented(name: str) -> list[str]:

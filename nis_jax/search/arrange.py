@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Lists
 from nis_jax.features.built_in import Match
-from nis_jax.features.lists import Lists
 from nis_jax.retrieval.spelling import verbatim
 
 EXACT_NAME_PLACE = 5

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from etils import epath
 
-from nis_jax.catalog import INTENT_OF_TYPE, TYPES
+from nis_jax.core.catalog import INTENT_OF_TYPE, TYPES
+from nis_jax.core.errors import NisError
 from nis_jax.core.request import Moment, Request, check_text, type_filter
-from nis_jax.errors import NisError
 from nis_jax.features.compute import unanswered
 from nis_jax.features.explanation import feature_values
 from nis_jax.features.inputs import sigmoid

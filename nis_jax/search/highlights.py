@@ -4,7 +4,7 @@ import functools
 import itertools
 from typing import NamedTuple
 
-from nis_jax.catalog import Item
+from nis_jax.core.catalog import Item
 from nis_jax.retrieval.spelling import Words, spellings, unified
 
 

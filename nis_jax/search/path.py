@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nis_jax import text
-from nis_jax.catalog import Catalog
+from nis_jax.core import text
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.lists import Lists
 from nis_jax.features.built_in import Match
 from nis_jax.features.compute import featurized
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import Lists
 from nis_jax.retrieval.retriever import Found, Retriever
 
 

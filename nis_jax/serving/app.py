@@ -16,17 +16,17 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from nis_jax.core.errors import NisError
 from nis_jax.core.request import Moment
-from nis_jax.errors import NisError
+from nis_jax.core.text import column_key
 from nis_jax.features.signals import declared
-from nis_jax.logs.columns import LOG
-from nis_jax.logs.events import EventLog, NotRecordedError, now
+from nis_jax.io.columns import LOG
+from nis_jax.io.events import EventLog, NotRecordedError, now
 from nis_jax.model.model import Context
 from nis_jax.serving import schemas
 from nis_jax.serving.live import LiveEngine
 from nis_jax.serving.metrics import Metrics
 from nis_jax.serving.recording import Recorder
-from nis_jax.text import column_key
 
 PAGE = Path(__file__).parent / "page"
 SEARCH_THREADS = 2  # About half of a search runs without Python's lock.

@@ -16,7 +16,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 
 OPEN_TO_LINKS = ("/", "/docs")
 """Any site may link to these: they hold no data and record nothing."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from etils import epath
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
-from nis_jax.errors import describe
-from nis_jax.logs.files import find_files
-from nis_jax.logs.options import ReadOptions
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.errors import describe
+from nis_jax.io.files import find_files
+from nis_jax.io.options import ReadOptions
 from nis_jax.model.saved import FOLDER_IN_RUN, load
-from nis_jax.monitor import Monitor
+from nis_jax.runtime import storage
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.search.engine import Engine
 
 LOOK_EVERY_SECONDS = 1.0

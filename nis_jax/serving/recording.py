@@ -7,10 +7,10 @@ from typing import Any
 
 from prometheus_client import Counter
 
+from nis_jax.core.errors import NisError
 from nis_jax.core.request import type_filter
-from nis_jax.errors import NisError
-from nis_jax.logs.events import UNIDENTIFIED, EventLog, NotRecordedError, Row
-from nis_jax.logs.request_ids import NOWHERE, new_request_id
+from nis_jax.io.events import UNIDENTIFIED, EventLog, NotRecordedError, Row
+from nis_jax.io.request_ids import NOWHERE, new_request_id
 from nis_jax.search.engine import SearchHit
 from nis_jax.serving import schemas
 

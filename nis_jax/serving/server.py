@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import uvicorn
 
-from nis_jax.errors import NisError
-from nis_jax.logs.events import EventLog
-from nis_jax.monitor import Monitor
+from nis_jax.core.errors import NisError
+from nis_jax.io.events import EventLog
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.serving.app import build_app
 from nis_jax.serving.callers import Callers
 from nis_jax.serving.live import Files, LiveEngine

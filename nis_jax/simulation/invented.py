@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 
 T = TypeVar("T")
 

@@ -10,13 +10,13 @@ import pyarrow as pa
 from etils import epath
 from jaxtyping import Bool, Int
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
-from nis_jax.errors import NisError
-from nis_jax.features.lists import Lists
-from nis_jax.logs.database import literal, open_database
-from nis_jax.monitor import Monitor
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import Lists
+from nis_jax.io.database import literal, open_database
 from nis_jax.retrieval.plain import PlainSearch
+from nis_jax.runtime import storage
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.typist import look_for
 from nis_jax.simulation.world import DAYS, World, demand
 

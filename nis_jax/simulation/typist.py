@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from nis_jax import text
-from nis_jax.catalog import INTENT_OF_TYPE, PODCAST, Item
+from nis_jax.core import text
+from nis_jax.core.catalog import INTENT_OF_TYPE, PODCAST, Item
 
 LONGEST_QUERY = 30
 LATER_WORD, CREATOR_FIRST = 0.22, 0.2

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.catalog import PODCAST, Catalog
-from nis_jax.errors import NisError
+from nis_jax.core.catalog import PODCAST, Catalog
+from nis_jax.core.errors import NisError
 from nis_jax.features.schema import mid_ranks
 
 DAYS = 7

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from etils import epath
 
-from nis_jax import storage
 from nis_jax.dataset.dataset import SESSION
+from nis_jax.runtime import storage
 
 _FILE = "sessions.npy"
 

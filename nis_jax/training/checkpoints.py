@@ -8,10 +8,9 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
-from nis_jax import storage
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 from nis_jax.model.scorer import Params
-from nis_jax.training import hosts
+from nis_jax.runtime import hosts, storage
 from nis_jax.training.step import State
 
 KEPT = 2
@@ -20,7 +19,7 @@ NOISE = 0.003
 
 
 @dataclass
-class History:
+class Validations:
     """One point for each validation."""
 
     points: list[dict[str, float]] = field(default_factory=list)
@@ -42,7 +41,7 @@ class History:
 class Checkpoint(NamedTuple):
     state: State
     best_params: Params
-    history: History
+    history: Validations
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class Checkpoints:
         manifest = storage.CHECKPOINT.read(folder)
         with storage.CHECKPOINT.fetched(folder) as local:
             arrays = _checkpointer().restore(local / "arrays", _arrays(like))
-        return Checkpoint(arrays["state"], arrays["best_params"], History(manifest["points"]))
+        return Checkpoint(arrays["state"], arrays["best_params"], Validations(manifest["points"]))
 
 
 def _arrays(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
 from nis_jax.model.config import ModelConfig
 
 AUTOMATIC = 0

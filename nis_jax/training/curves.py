@@ -5,13 +5,13 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 
-from nis_jax import storage
-from nis_jax.training.checkpoints import History
+from nis_jax.runtime import storage
+from nis_jax.training.checkpoints import Validations
 
 _FILE = "events.out.tfevents.nis"
 
 
-def write_curves(history: History, folder: epath.Path) -> None:
+def write_curves(history: Validations, folder: epath.Path) -> None:
     """Writes the whole history each time, so a resumed run repeats no point."""
     with storage.scratch() as local:
         writer = EventsWriter(str(local / "events"))

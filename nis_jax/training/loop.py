@@ -11,22 +11,21 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from nis_jax import devices
+from nis_jax.core.lists import Blocks, Lists, read_range, spread_sample
 from nis_jax.dataset.batches import Batch, Batcher, batches
 from nis_jax.dataset.schedule import Schedule
-from nis_jax.features.lists import Blocks, Lists, read_range, spread_sample
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.metrics.classification import intent_correct
 from nis_jax.metrics.ranking import ranking_metrics
-from nis_jax.model.buckets import with_buckets
-from nis_jax.model.list_scorer import ListScorer
 from nis_jax.model.scorer import Params
-from nis_jax.monitor import Monitor
-from nis_jax.training import hosts
-from nis_jax.training.checkpoints import Checkpoint, Checkpoints, History
+from nis_jax.model.speed.buckets import with_buckets
+from nis_jax.model.speed.list_scorer import ListScorer
+from nis_jax.runtime import devices, hosts
+from nis_jax.runtime.monitor import Monitor
+from nis_jax.training.checkpoints import Checkpoint, Checkpoints, Validations
 from nis_jax.training.config import Config
+from nis_jax.training.interrupts import Interrupted, deferred_signals
 from nis_jax.training.meter import DivergedError, Meter
-from nis_jax.training.signals import Interrupted, deferred_signals
 from nis_jax.training.step import Outcome, in_passes, init_state, train_step
 
 T = TypeVar("T")
@@ -75,12 +74,12 @@ class Trainer:
 
         fresh = jax.device_get(init_state(config, table.vocabulary.item_rows))
         fresh = fresh._replace(params=first_params or fresh.params)
-        start = checkpoints.restore(Checkpoint(fresh, fresh.params, History()), monitor.notice)
+        start = checkpoints.restore(Checkpoint(fresh, fresh.params, Validations()), monitor.notice)
         self.step, self._state = int(start.state.step), devices.replicate(start.state)
         self.best_params: Params = start.best_params
         self.history = start.history
 
-    def run(self, checkpoint_seconds: float, on_validation: Callable[[History], None]) -> None:
+    def run(self, checkpoint_seconds: float, on_validation: Callable[[Validations], None]) -> None:
         """Trains to the last step, or until validation stops improving."""
         training = self.config.training
         meter, stream = Meter(self.step, training.steps), self._batches()

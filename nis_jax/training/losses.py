@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from nis_jax.catalog import PODCAST, UNKNOWN_INTENT
+from nis_jax.core.catalog import PODCAST, UNKNOWN_INTENT
 from nis_jax.dataset.batches import Batch
 from nis_jax.model.scorer import Scores
 from nis_jax.training.config import Config

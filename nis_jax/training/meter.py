@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from nis_jax import devices
-from nis_jax.monitor import Status
-from nis_jax.training.checkpoints import History
-from nis_jax.training.hosts import SharedError
+from nis_jax.runtime import devices
+from nis_jax.runtime.hosts import SharedError
+from nis_jax.runtime.monitor import Status
+from nis_jax.training.checkpoints import Validations
 from nis_jax.training.step import Outcome
 
 SMOOTHED_STEPS = 50
@@ -58,7 +58,7 @@ class Meter:
         self._unreported.clear()
         return {"loss/total": ranking + intent, "loss/ranking": ranking, "loss/intent": intent}
 
-    def status(self, history: History) -> Status | None:
+    def status(self, history: Validations) -> Status | None:
         timed = self._step - self._first_step - 1
         if timed < 1:
             return None

@@ -2,9 +2,9 @@
 
 from etils import epath
 
-from nis_jax import storage
-from nis_jax.dataset.source import Source
-from nis_jax.errors import NisError
+from nis_jax.core.errors import NisError
+from nis_jax.dataset.data import Data
+from nis_jax.runtime import storage
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.curves import copy_curves
 from nis_jax.training.run_folder import RunFolder
@@ -37,7 +37,7 @@ def promote(run: RunFolder) -> None:
     storage.RUN.remove(new.path)
 
 
-def check_inputs_survive(run: RunFolder, source: Source) -> None:
+def check_inputs_survive(run: RunFolder, source: Data) -> None:
     """Refuses input that is kept in a folder which replacing the run removes."""
     removed = [*_leftovers(run), run.replacement.path]
     for path in map(storage.resolved, source.places()):

@@ -8,20 +8,19 @@ from dataclasses import replace
 import jax
 from etils import epath
 
-from nis_jax import devices, locking, storage
-from nis_jax.catalog import UNKNOWN_INTENT
+from nis_jax.core.catalog import UNKNOWN_INTENT
+from nis_jax.core.errors import NisError
+from nis_jax.core.lists import each_block
+from nis_jax.dataset.data import Data
 from nis_jax.dataset.dataset import Dataset
-from nis_jax.dataset.source import Source
 from nis_jax.dataset.store import open_dataset
-from nis_jax.errors import NisError
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.lists import each_block
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model import saved
 from nis_jax.model.model import Model
 from nis_jax.model.scorer import Params
-from nis_jax.monitor import Monitor
-from nis_jax.training import hosts
+from nis_jax.runtime import devices, hosts, locking, storage
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import Config
 from nis_jax.training.curves import write_curves
@@ -36,7 +35,7 @@ SHARED_FOLDER_SECONDS = 10
 
 
 def train(
-    source: Source,
+    source: Data,
     out: epath.PathLike,
     config: Config,
     monitor: Monitor,

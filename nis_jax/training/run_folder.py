@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from nis_jax import storage
+from nis_jax.core.errors import NisError
 from nis_jax.dataset.dataset import SPLITS
 from nis_jax.dataset.store import open_dataset
-from nis_jax.errors import NisError
 from nis_jax.model import saved
+from nis_jax.runtime import storage
 from nis_jax.training.ancestry import Ancestry
 from nis_jax.training.config import PAPER, Config
 

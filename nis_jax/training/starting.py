@@ -5,12 +5,12 @@ from typing import Any
 
 from etils import epath
 
-from nis_jax import devices, storage
-from nis_jax.dataset.source import Source
+from nis_jax.core.errors import NisError
+from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import write_dataset
-from nis_jax.errors import NisError
 from nis_jax.model import saved
-from nis_jax.monitor import Monitor
+from nis_jax.runtime import devices, storage
+from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import AUTOMATIC, Config
 from nis_jax.training.replacing import check_inputs_survive, promote
@@ -22,7 +22,7 @@ _FITTED = ("steps", "batch_size", "candidates")
 
 @dataclass(frozen=True)
 class Command:
-    source: Source
+    source: Data
     config: Config
     init_from: str | None
     refit: bool
@@ -134,7 +134,7 @@ def _check_same(run: RunFolder, command: Command) -> None:
         )
 
 
-def _has_kept_its_data(run: RunFolder, source: Source) -> bool:
+def _has_kept_its_data(run: RunFolder, source: Data) -> bool:
     """Whether it still has what it read from these same files, whatever they hold now."""
     if source.prepared or not run.has_its_dataset():
         return False
@@ -143,7 +143,7 @@ def _has_kept_its_data(run: RunFolder, source: Source) -> bool:
     return bool(given) and source.is_given_as(given)
 
 
-def _data_differences(run: RunFolder, source: Source) -> list[str]:
+def _data_differences(run: RunFolder, source: Data) -> list[str]:
     record = run.record()
     # A dataset may be the one that was prepared from the run's logs.
     before = {"dataset": record["fingerprint"][:16]} if source.prepared else record["source"]

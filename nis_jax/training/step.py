@@ -10,11 +10,11 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from nis_jax.dataset.batches import Batch
-from nis_jax.devices import AXIS, split_rows
 from nis_jax.features.inputs import Items
 from nis_jax.model.config import ModelConfig
-from nis_jax.model.list_scorer import lists_at_once
 from nis_jax.model.scorer import Params, init_params, jitted_score
+from nis_jax.model.speed.list_scorer import lists_at_once
+from nis_jax.runtime.devices import AXIS, split_rows
 from nis_jax.training.config import Config, TrainingConfig
 from nis_jax.training.losses import Losses, summed_losses
 

@@ -5,8 +5,8 @@ import copy
 import jax
 import numpy as np
 
-from nis_jax import text
-from nis_jax.errors import NisError
+from nis_jax.core import text
+from nis_jax.core.errors import NisError
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.head_inputs import last_rows

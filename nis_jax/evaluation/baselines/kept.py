@@ -1,0 +1,41 @@
+"""Trains a baseline once, and keeps it in the run's folder."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from etils import epath
+
+from nis_jax.core.errors import NisError
+from nis_jax.runtime import hosts, locking, storage
+
+EXTRAS = {"lambdamart": ("lightgbm",), "bert": ("torch", "transformers")}
+
+
+def require_extra(name: str) -> None:
+    if missing := [m for m in EXTRAS.get(name, ()) if importlib.util.find_spec(m) is None]:
+        raise NisError(
+            f"The {name} baseline needs {' and '.join(missing)}. "
+            f'Run `pip install ".[{name}]"` in the checkout, or `pip install {" ".join(missing)}`.'
+        )
+
+
+@contextmanager
+def kept(
+    folder: epath.Path, settings: dict[str, Any], train: Callable[[Path], None]
+) -> Iterator[Path]:
+    """Yields a local folder with what `train` wrote, now or earlier for the same settings."""
+
+    def ensure() -> None:
+        if storage.BASELINE.is_whole(folder) and storage.BASELINE.read(folder)["for"] == settings:
+            return
+        storage.BASELINE.check_ours_or_empty(folder)
+        with locking.locked(folder), storage.scratch() as staged:
+            train(staged)
+            storage.BASELINE.publish(staged, folder, {"for": settings})
+
+    hosts.on_leader(ensure)
+    with storage.BASELINE.fetched(folder) as local:
+        yield local

@@ -1,0 +1,1 @@
+"""Users' files, read with DuckDB into checked tables and then into lists."""

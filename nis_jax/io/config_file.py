@@ -1,0 +1,73 @@
+"""The one TOML file that every command takes as `--config`."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeAlias
+
+from etils import epath
+from pydantic import BaseModel, ValidationError
+
+from nis_jax.core.errors import NisError
+from nis_jax.io.options import ReadOptions
+
+PathOrTables: TypeAlias = epath.PathLike | Mapping[str, Any]
+
+
+class _Table(BaseModel, extra="forbid", strict=True):
+    pass
+
+
+class FileTable(_Table):
+    columns: dict[str, str | list[str]] = {}
+    features: list[str] | None = None
+
+
+class ConfigFile(_Table):
+    catalog: FileTable = FileTable()
+    log: FileTable = FileTable()
+    model: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+
+    @classmethod
+    def read(cls, given: PathOrTables | None) -> Self:
+        """From a file, or from a dict with the same tables."""
+        name = "config" if isinstance(given, Mapping) else given
+        try:
+            if given is None or isinstance(given, Mapping):
+                config = cls.model_validate(dict(given or {}))
+            else:
+                config = cls.model_validate(tomllib.loads(epath.Path(given).read_text("utf-8-sig")))
+            config.applied_to(ReadOptions())
+        except ValidationError as error:
+            raise NisError(f"{name}: {_in_words(error)}") from None
+        except UnicodeDecodeError:
+            raise NisError(f"{name} is not UTF-8 text, as TOML must be. Save it so.") from None
+        except (NisError, tomllib.TOMLDecodeError) as error:
+            raise NisError(f"{name}: {error}") from None
+        return config
+
+    def applied_to(self, options: ReadOptions) -> ReadOptions:
+        options = options.with_columns("catalog", self.catalog.columns)
+        options = options.with_columns("log", self.log.columns)
+        if self.catalog.features is not None:
+            options = replace(options, catalog_features=self.catalog.features)
+        if self.log.features is not None:
+            options = replace(options, log_features=self.log.features)
+        return options
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """To a preset."""
+        return {"model": self.model, "training": self.training}
+
+
+def _in_words(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    table, *rest = map(str, fault["loc"])
+    if not rest:
+        tables = ", ".join(f"[{name}]" for name in ConfigFile.model_fields)
+        return f'"{table}" is outside the tables {tables}.'
+    if fault["type"] == "extra_forbidden":
+        return f'[{table}] has no setting "{rest[0]}". It has {", ".join(FileTable.model_fields)}.'
+    return f"{rest[0]} in [{table}] is {fault['input']!r:.60}. {fault['msg']}."

@@ -1,1 +1,0 @@
-"""Users' files, read with DuckDB into checked tables and then into labelled lists."""

@@ -1,0 +1,1 @@
+"""The machine and its files: storage, locks, devices, hosts and progress."""

@@ -1,0 +1,123 @@
+"""Everything that depends on how `jax.pmap` lays arrays out, and on what the machine has."""
+
+import ctypes
+import os
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax._src import hardware_utils, xla_bridge
+
+from nis_jax.runtime import storage
+
+T = TypeVar("T")
+
+AXIS = "devices"
+MOST_CPU_DEVICES = 8
+
+
+def on_all_devices(function: Callable[..., Any]) -> Any:
+    """Maps over the devices of every host, along `AXIS`. The first argument is donated."""
+    return jax.pmap(function, axis_name=AXIS, donate_argnums=0)
+
+
+def on_local_devices(function: Callable[..., Any]) -> Any:
+    """Maps over this host's devices. Other hosts need not make the same calls."""
+    return jax.pmap(function, devices=jax.local_devices())
+
+
+def replicate(tree: T) -> T:
+    """A copy on each local device, along a new first axis."""
+    count = jax.local_device_count()
+    return _on_devices(jax.tree.map(lambda x: np.broadcast_to(x, (count, *np.shape(x))), tree))
+
+
+def placed(tree: T) -> T:
+    """`shard`, with each part on its device."""
+    return _on_devices(shard(tree))
+
+
+def _on_devices(tree: T) -> T:
+    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS))
+    return jax.tree.map(lambda leaf: jax.device_put(leaf, sharding), tree)
+
+
+def shard(tree: T) -> T:
+    """Splits the first axis over the local devices."""
+    return split_rows(tree, jax.local_device_count())
+
+
+def split_rows(tree: T, parts: int) -> T:
+    """Each array as `parts` equal parts, along a new first axis."""
+    return jax.tree.map(lambda x: x.reshape(parts, len(x) // parts, *x.shape[1:]), tree)
+
+
+def first_replica(tree: T) -> T:
+    """As NumPy arrays of their own, which outlive a donation."""
+    return jax.tree.map(lambda x: np.array(x.addressable_shards[0].data).reshape(x.shape[1:]), tree)
+
+
+def is_accelerated() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def compute_dtype() -> str:
+    return "bfloat16" if is_accelerated() else "float32"
+
+
+def attached_accelerator() -> str | None:
+    """What the machine has, whether or not JAX can use it; nothing if the CPU was asked for."""
+    if os.environ.get("JAX_PLATFORMS") == "cpu":
+        return None
+    if hardware_utils.num_available_tpu_chips_and_device_id()[0]:
+        return "TPU"
+    return "GPU" if hardware_utils.has_visible_nvidia_gpu() else None
+
+
+def unused_accelerator() -> str | None:
+    """A message, if the machine has an accelerator and JAX has fallen back to the CPU."""
+    kind = attached_accelerator()
+    if kind is None or is_accelerated():
+        return None
+    extra = "tpu" if kind == "TPU" else "cuda13"
+    return (
+        f"This machine has a {kind}, but JAX sees only the CPU. Run "
+        f'`pip install "jax[{extra}]=={jax.__version__}"`, or set JAX_PLATFORMS=cpu to use the CPU.'
+    )
+
+
+def use_compilation_cache() -> None:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder()))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def release_programs() -> None:
+    """A compiled CPU program holds thousands of memory maps, and XLA crashes at Linux's limit."""
+    jax.clear_caches()
+
+
+def configure_process(alone: bool = True) -> None:
+    """For a process that trains or evaluates, `alone` or as one host. Best before JAX starts."""
+    use_compilation_cache()
+    if (
+        alone
+        and not xla_bridge.backends_are_initialized()  # In a notebook they may be.
+        and jax.config.values["jax_num_cpu_devices"] < 0
+        and "device_count" not in os.getenv("XLA_FLAGS", "")
+    ):
+        # Our operations are too small for XLA to share one between cores. So each core is a device.
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        jax.config.update("jax_num_cpu_devices", min(cores, MOST_CPU_DEVICES))
+    if platform.libc_ver()[0] == "glibc":
+        # XLA allocates its CPU work space anew for each step. Unless malloc keeps it, faulting
+        # those pages in again takes as long as the step itself. Only the main arena keeps more
+        # than 64 MiB in one piece; any that a thread has made already keeps that much if padded.
+        trim_threshold, top_pad, mmap_max, arena_max = -1, -2, -4, -8
+        settings = {trim_threshold: 2**31 - 1, top_pad: 2**26, mmap_max: 0, arena_max: 1}
+        for option, value in settings.items():
+            ctypes.CDLL(None).mallopt(option, value)
