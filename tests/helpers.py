@@ -16,8 +16,7 @@ from typer.testing import CliRunner
 
 from nis_jax.cli.main import build_app
 from nis_jax.core.catalog import Catalog, built_in_catalog
-from nis_jax.core.lists import COLUMN_TYPES, Lists, read_range
-from nis_jax.features.counts import COUNTS
+from nis_jax.core.lists import Lists, read_range
 from nis_jax.io.items import read_catalog
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.config import DEFAULT
@@ -52,16 +51,16 @@ def write_catalog(path, catalog):
 def make_lists(labels, **columns):
     """Lists with these labels, each in a session of its own unless `columns` says otherwise."""
     flat = np.array([label for each in labels for label in each], bool)
-    made = {name: np.zeros(len(labels), kind) for name, kind in COLUMN_TYPES.items()} | {
+    made = {
         "prefix": ["a"] * len(labels),
         "session": np.arange(len(labels)),
+        "intent": np.zeros(len(labels)),
         "length": list(map(len, labels)),
         "item": [index for each in labels for index in range(len(each))],
         "clicked": flat,
         "label": flat,
-        "counts": np.zeros((len(flat), len(COUNTS))),
     }
-    return Lists(**{k: np.asarray(v, COLUMN_TYPES[k]) for k, v in (made | columns).items()})
+    return Lists.of(**made | columns)
 
 
 def whole(blocks):

@@ -15,14 +15,14 @@ from nis_jax.core.catalog import UNKNOWN_INTENT
 from nis_jax.core.lists import Blocks, Lists
 from nis_jax.dataset.schedule import Reader, Schedule
 from nis_jax.features.inputs import SHARED_ROW, AnyArray, Inputs, Items, spread
-from nis_jax.features.schema import Level, Provider
+from nis_jax.features.schema import Level
 from nis_jax.features.vocabulary import ItemTable
 
 T = TypeVar("T")
 
 LISTS_AT_ONCE = 2**14
 SIGNAL_DROPOUT = 0.1
-"""Each of the log's own columns is hidden from this share of lists, since a caller may omit it."""
+"""Each feature that a caller may not have is hidden from this share of lists."""
 
 
 class Batch(NamedTuple):
@@ -82,8 +82,10 @@ class Batcher:
         for number, feature in enumerate(self.table.schema):
             is_request = feature.level == Level.REQUEST
             stored = lists.request_features if is_request else lists.pair_features
-            if feature.source == Provider.LOG and feature.name in stored:
-                hidden = hashing.uniform(number, key) < SIGNAL_DROPOUT
+            if feature.is_optional and feature.name in stored:
+                # What retrieval knows goes together: `rank` has none of it.
+                group = number if feature.is_own else -1
+                hidden = hashing.uniform(group + 1, key) < SIGNAL_DROPOUT
                 values = stored[feature.name].copy()
                 values[hidden if is_request else hidden[lists.owner]] = np.nan
                 lists = lists.with_features(**{feature.level.value: {feature.name: values}})

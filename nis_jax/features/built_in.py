@@ -11,7 +11,7 @@ import numpy as np
 
 from nis_jax.core.catalog import TYPES, Catalog, usual_type
 from nis_jax.core.lists import Lists
-from nis_jax.features.schema import OTHER_CATEGORY, Feature, Kind, Level, Schema
+from nis_jax.features.schema import OTHER_CATEGORY, Feature, Kind, Level, Provider, Schema
 
 RECENT = 0.25
 """The half-life of recent clicks, as a share of the log's lists."""
@@ -99,7 +99,14 @@ _DECLARED = (
         of_items=lambda catalog: np.array(catalog.popularity, np.float64),
     ),
     BuiltIn(
-        Feature("match", Level.PAIR, Kind.CATEGORY, categories=1 + len(Match), slots=2),
+        Feature(
+            "match",
+            Level.PAIR,
+            Kind.CATEGORY,
+            Provider.RETRIEVAL,
+            categories=1 + len(Match),
+            slots=2,
+        ),
         ("match_features",),
         labels=tuple(match.name.lower() for match in Match),
     ),

@@ -34,6 +34,7 @@ class Kind(StrEnum):
 
 class Provider(StrEnum):
     BUILT_IN = "built-in"
+    RETRIEVAL = "retrieval"
     CATALOG = "catalog"
     LOG = "log"
 
@@ -60,7 +61,12 @@ class Feature(NamedTuple):
     @property
     def is_own(self) -> bool:
         """Whether it is one of the user's own columns."""
-        return self.source != Provider.BUILT_IN
+        return self.source in (Provider.CATALOG, Provider.LOG)
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether a request may well come without it."""
+        return self.source in (Provider.RETRIEVAL, Provider.LOG)
 
     def missing(self, rows: int) -> Float[np.ndarray, "rows ..."]:
         shape = (rows, self.slots) if self.kind == Kind.CATEGORY else (rows,)

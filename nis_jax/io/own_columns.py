@@ -46,7 +46,8 @@ def own_values(names: Sequence[str]) -> str:
 def note_unused(table: Sheet, columns: Columns, renamed: Renamed, tally: Tally) -> None:
     read = {table.cells[place] for place in columns.find(table.header, renamed).values()}
     named = zip(table.header, table.cells, strict=True)
-    unused = [name.strip() for name, cell in named if cell not in read and name != "nis_jax_log"]
+    unread = (name.strip() for name, cell in named if cell not in read)
+    unused = [name for name in unread if not name.startswith(("nis_jax_log", "__index_level"))]
     tally.unused.setdefault(columns.kind, {}).update(dict.fromkeys(filter(None, unused)))
 
 
