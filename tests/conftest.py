@@ -6,7 +6,7 @@ os.environ["JAX_NUM_CPU_DEVICES"] = "1"
 
 import pytest
 from etils import epath
-from helpers import TINY, small_catalog, write_catalog
+from helpers import TINY, built_once, shared_folder, small_catalog, write_catalog
 
 from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import open_dataset
@@ -20,17 +20,17 @@ from nis_jax.training.run import train
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
     """Shared with the commands that tests start, so each shape is compiled once."""
-    folder = tmp_path_factory.getbasetemp()
-    os.environ["XDG_CACHE_HOME"] = str(
-        folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
-    )
+    os.environ["XDG_CACHE_HOME"] = str(shared_folder(tmp_path_factory))
     devices.configure_process()
 
 
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
     """A folder with a catalog, simulated logs, their dataset, and a config for short runs."""
-    folder = tmp_path_factory.mktemp("world")
+    return built_once(tmp_path_factory, "world", _build_world)
+
+
+def _build_world(folder):
     write_catalog(folder / "catalog.csv", small_catalog())
     (folder / "tiny.toml").write_text(
         "[training]\nsteps = 240\nbatch_size = 32\nvalidations = 3\nitem_min_clicks = 8"
@@ -38,7 +38,6 @@ def world(tmp_path_factory):
     simulate(small_catalog(), folder / "logs.parquet", sessions=1200)
     source = Data([str(folder / "logs.parquet")], str(folder / "catalog.csv"))
     source.prepare_into(epath.Path(folder / "dataset"), False, Monitor())
-    return folder
 
 
 @pytest.fixture(scope="session")
@@ -47,8 +46,11 @@ def dataset(world):
 
 
 @pytest.fixture(scope="session")
-def run(world):
-    train(Data([str(world / "dataset")]), world / "run", TINY, Monitor())
+def run(world, tmp_path_factory):
+    def build(_):
+        train(Data([str(world / "dataset")]), world / "run", TINY, Monitor())
+
+    built_once(tmp_path_factory, "trained", build)
     return world / "run"
 
 

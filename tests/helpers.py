@@ -1,4 +1,5 @@
 import csv
+import fcntl
 import functools
 import json
 import os
@@ -15,10 +16,10 @@ import numpy as np
 from typer.testing import CliRunner
 
 from nis_jax.cli.main import build_app
-from nis_jax.core.catalog import Catalog, built_in_catalog
 from nis_jax.core.lists import Lists, read_range
 from nis_jax.io.items import read_catalog
 from nis_jax.runtime.monitor import Monitor
+from nis_jax.simulation.invented import invented_catalog
 from nis_jax.training.config import DEFAULT
 
 ROOT = Path(__file__).parent.parent
@@ -29,8 +30,24 @@ TINY = DEFAULT.updated(
 
 @functools.cache
 def small_catalog():
-    catalog = read_catalog(built_in_catalog())
-    return Catalog.of(catalog[index] for index in range(0, len(catalog), 25))
+    return read_catalog(invented_catalog(2500))
+
+
+def built_once(tmp_path_factory, name, build):
+    """A folder that `build` fills once for the whole suite, however many workers there are."""
+    folder = shared_folder(tmp_path_factory) / name
+    with open(folder.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.with_suffix(".built").exists():
+            folder.mkdir(exist_ok=True)
+            build(folder)
+            folder.with_suffix(".built").touch()
+    return folder
+
+
+def shared_folder(tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
 
 def copy_released_run(folder):

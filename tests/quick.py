@@ -1,6 +1,5 @@
 """A small log and a model with no encoder, for tests of a run's life that ignore its quality."""
 
-import functools
 import itertools
 import random
 import shutil
@@ -11,7 +10,7 @@ import fsspec
 import pytest
 from etils import epath
 from fsspec.implementations.memory import MemoryFileSystem
-from helpers import Notices, write_csv
+from helpers import Notices, built_once, write_csv
 
 from nis_jax.dataset.data import Data
 from nis_jax.runtime import locking, storage
@@ -46,18 +45,16 @@ def fit(data, out, config=QUICK, **options):
     return said.text
 
 
-@functools.cache
 def _finished(folder):
     write_log(folder / "logs/first.csv")
     (folder / "quick.toml").write_text(SETTINGS)
     fit(folder / "logs", folder / "run")
-    return folder
 
 
 @pytest.fixture
 def home(tmp_path, tmp_path_factory):
     """A folder to change at will, with `logs`, `quick.toml` and a finished `run`."""
-    return shutil.copytree(_finished(tmp_path_factory.getbasetemp() / "quick"), tmp_path / "home")
+    return shutil.copytree(built_once(tmp_path_factory, "quick", _finished), tmp_path / "home")
 
 
 class Killed(BaseException):
