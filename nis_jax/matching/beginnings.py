@@ -1,0 +1,177 @@
+"""Finds the places in a text where some typed letters begin, exactly or with typos.
+
+The places are sorted by a key made of their first eight letters, so those that begin alike are one
+range. A typo is found by looking up the keys of every edit at once.
+"""
+
+import functools
+import string
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, UInt8, UInt16, UInt64
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from nis_jax.matching import ragged
+from nis_jax.matching.ragged import Numbers
+
+Letters = UInt16[np.ndarray, " letters"]
+
+KEY_LETTERS = 8
+SEPARATOR = "\0\0"
+"""Between two names, so that one edit cannot join them."""
+_LATIN_BYTES = (string.ascii_lowercase + string.digits).encode()
+_ALL_BYTES = _LATIN_BYTES + bytes(range(128, 256))
+
+
+def encoded(text: str) -> Letters:
+    """A number for each character. Those past 16 bits share the surrogates and the private area."""
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    if not text.isascii():
+        codes = np.where(codes > 0xFFFF, 0xD800 + codes % 0x2000, codes)
+    return codes.astype(np.uint16)
+
+
+def _key_bytes(letters: Letters) -> UInt8[np.ndarray, " letters"]:
+    """Other scripts share the upper 128 bytes, so their matches have to be checked."""
+    return letters.astype(np.uint8) | (letters > 127).view(np.uint8) << 7
+
+
+class Edited(NamedTuple):
+    """Rows that begin with the typed letters after one edit, which may be of several kinds."""
+
+    row: Numbers
+    dropped: Bool[np.ndarray, " n"]
+    swapped: Bool[np.ndarray, " n"]
+    wrong: Bool[np.ndarray, " n"]
+    extra: Bool[np.ndarray, " n"]
+
+
+@dataclass(frozen=True)
+class Beginnings:
+    letters: Letters
+    key: UInt64[np.ndarray, " rows"]
+    start: Numbers
+    owner: Numbers
+    """The word or phrase that each row is in."""
+
+    @classmethod
+    def of(cls, letters: Letters, start: Numbers, owner: Numbers) -> Self:
+        padded = np.concatenate([_key_bytes(letters), np.zeros(KEY_LETTERS, np.uint8)])
+        key_at_each_letter = np.ndarray(len(letters), ">u8", padded, strides=(1,))
+        key = key_at_each_letter[start].astype(np.uint64)
+        order = key.argsort()
+        return cls(letters, key[order], start[order].astype(np.int32), owner[order])
+
+    def exactly(self, typed: str) -> Numbers:
+        head = typed[:KEY_LETTERS]
+        key = head.encode() if head.isascii() else _key_bytes(encoded(head)).tobytes()
+        lowest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\0")))
+        highest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\xff")))
+        rows = np.arange(self.key.searchsorted(lowest), self.key.searchsorted(highest, "right"))
+        if not len(rows) or (len(typed) <= KEY_LETTERS and typed.isascii()):
+            return rows
+        return rows[(self._window(rows, len(typed)) == encoded(typed)[:, None]).all(axis=0)]
+
+    def with_one_edit(self, typed: str, most: int) -> Edited:
+        """Where there are over `most` rows, the edits that give the most are left out."""
+        letters = encoded(typed)
+        rows = self._near(letters, _LATIN_BYTES if typed.isascii() else _ALL_BYTES, most)
+        column = letters[:, None]
+        window = self._window(rows, len(typed) + 1)
+        same = window[:-1] == column
+        ahead, behind = window[1:] == column, window[:-2] == column[1:]
+        before_edit = np.logical_and.accumulate(same)
+        differences = len(typed) - same.sum(axis=0, dtype=np.int16)
+        dropped = (before_edit | ahead).all(axis=0)
+        extra = (before_edit[:-1] | behind).all(axis=0)
+        swapped = (differences == 2) & (ahead[:-1] & behind & ~same[:-1]).any(axis=0)
+        wrong = differences == 1
+        kept = ((dropped | extra | swapped | wrong) & (differences > 0)).nonzero()[0]
+        return Edited(rows[kept], dropped[kept], swapped[kept], wrong[kept], extra[kept])
+
+    def with_two_edits(self, typed: str) -> tuple[Numbers, Numbers]:
+        """The rows, and how many of their letters matched. `typed` has eight letters or more."""
+        letters = encoded(typed)
+        wanted = np.bitwise_or.reduce(_letter_bits(letters[:4]))
+        wanted |= np.bitwise_or.reduce(_letter_bits(letters[4:8])) << np.uint64(32)
+        rows = (np.bitwise_count(self._absent_letters & wanted) <= 2).nonzero()[0]
+        rows = self._with_letters_nearby(rows, letters[:10])
+        rows = self._with_letters_nearby(rows, letters)
+        width = len(typed) + 2
+        names = [each.split("\0")[0] for each in _strings(self._window(rows, width).T)]
+        lengths = np.arange(width, width - 5, -1)
+        choices = [name[:length] for length in lengths.tolist() for name in names]
+        edits = process.cdist(_strings(letters[None]), choices, scorer=OSA.distance, score_cutoff=2)
+        is_near = edits.reshape(len(lengths), len(names)) <= 2
+        length, place = is_near.nonzero()
+        return rows[place], lengths[length]
+
+    def _window(self, rows: Numbers, width: int) -> UInt16[np.ndarray, "width rows"]:
+        return self.letters.take(self.start.take(rows) + np.arange(width)[:, None], mode="clip")
+
+    def _near(self, letters: Letters, alphabet: bytes, most: int) -> Numbers:
+        """Rows whose key is that of some edit of `letters`."""
+        head = _key_bytes(letters[: KEY_LETTERS + 1]).tobytes()
+        source = np.frombuffer(head + alphabet + b"\0\xff", np.uint8)
+        keys = source.take(_edit_recipes(len(head), len(alphabet))).view(">u8")
+        lowest, highest = keys[..., 0].astype(np.uint64)
+        first = self.key.searchsorted(lowest)
+        present = (first < len(self.key)).nonzero()[0]
+        present = present[self.key.take(first[present]) <= highest[present]]
+        first = first[present]
+        sizes = self.key.searchsorted(highest[present], "right") - first
+        if sizes.sum() > most:
+            smallest = sizes.argsort(kind="stable")
+            smallest = smallest[sizes[smallest].cumsum() <= most]
+            first, sizes = first[smallest], sizes[smallest]
+        return ragged.distinct(ragged.ranges(first, sizes))
+
+    @functools.cached_property
+    def _absent_letters(self) -> UInt64[np.ndarray, " rows"]:
+        """Bits for the letters that are not among the first six, and not among the next from 3."""
+        present = np.zeros(len(self.start), np.uint64)
+        for place in range(10):
+            bits = _letter_bits(self.letters.take(self.start + place, mode="clip"))
+            if place < 6:
+                present |= bits
+            if place >= 2:
+                present |= bits << np.uint64(32)
+        return ~present
+
+    def _with_letters_nearby(self, rows: Numbers, letters: Letters) -> Numbers:
+        """Two edits leave all but two of the typed letters within two places of their own."""
+        window = self._window(rows, len(letters) + 2)
+        column = letters[:, None]
+        nearby = (window[:-2] == column) | (window[1:-1] == column) | (window[2:] == column)
+        for shift in (1, 2):
+            nearby[shift:] |= window[: -2 - shift] == column[shift:]
+        return rows[nearby.sum(axis=0, dtype=np.int16) >= len(letters) - 2]
+
+
+def _letter_bits(letters: Letters) -> UInt64[np.ndarray, " letters"]:
+    return np.uint64(1) << (letters & 31).astype(np.uint64)
+
+
+def _strings(rows: UInt16[np.ndarray, "rows width"]) -> list[str]:
+    return np.ascontiguousarray(rows, np.uint32).view(f"U{rows.shape[1]}").ravel().tolist()
+
+
+@functools.cache
+def _edit_recipes(length: int, alphabet: int) -> Numbers:
+    """The lowest and highest key of each edit, as places in: typed, the alphabet, 0, 255."""
+    typed = list(range(length))
+    edits = []
+    for at in range(min(length, KEY_LETTERS)):
+        before, after = typed[:at], typed[at + 1 :]
+        edits.append([*before, *after])
+        if after:  # Without its last letter, a prefix already covers any other letter there.
+            edits.append([*before, after[0], at, *after[1:]])
+            for letter in range(length, length + alphabet):
+                edits += [[*before, letter, *after], [*before, letter, at, *after]]
+    fillers = (length + alphabet, length + alphabet + 1)
+    return np.array(
+        [[(edit + [filler] * KEY_LETTERS)[:KEY_LETTERS] for edit in edits] for filler in fillers]
+    )

@@ -1,0 +1,100 @@
+"""Indexes kept in the cache folder, so that a catalog is indexed once.
+
+A file is a NumPy archive, whose checksums are tested as it is read. It holds each array once, and
+a JSON layout that says where they go.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import tempfile
+import typing
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nis_jax import storage
+from nis_jax.catalog import Catalog
+from nis_jax.matching.cache import Cache
+from nis_jax.matching.index import NO_TEXTS, Index
+from nis_jax.matching.names import Texts
+
+KEPT = 8
+
+
+def kept_index(catalog: Catalog, texts: Texts = NO_TEXTS) -> Index:
+    """Built if it is not there or is damaged. The least recently opened make room."""
+    key = _key(catalog, texts)
+    path = storage.cache_folder() / "matching" / f"{key}.npz"
+    index = _loaded(path, key)
+    if index is None:
+        index = Index.of(catalog, texts)
+        with suppress(OSError):  # A read-only or full disk only costs the next start its time.
+            _save(index, path, key)
+    with suppress(OSError):
+        os.utime(path)
+        for old in sorted(path.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[KEPT:]:
+            old.unlink()
+    return index
+
+
+def _key(catalog: Catalog, texts: Texts) -> str:
+    """Of the catalog and of the code that indexes it."""
+    digest = hashlib.sha256()
+    package = Path(__file__).parent
+    for source in [*sorted(package.glob("*.py")), package.parent / "text.py"]:
+        digest.update(source.read_bytes())
+    for column in (catalog.title, catalog.creator, catalog.aliases, catalog.type, *texts.values()):
+        digest.update(json.dumps(list(column)).encode())
+    return digest.hexdigest()[:32]
+
+
+def _save(index: Index, path: Path, key: str) -> None:
+    arrays: dict[str, Any] = {}
+    layout = json.dumps({"key": key, "index": _layout(index, arrays)})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        try:
+            np.savez(file, layout=np.frombuffer(layout.encode(), np.uint8), **arrays)
+            file.close()
+            os.replace(file.name, path)
+        finally:
+            Path(file.name).unlink(missing_ok=True)
+
+
+def _layout(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        name = f"array_{id(value)}"
+        arrays[name] = value
+        return name
+    if dataclasses.is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        kept = {name: part for name, part in parts.items() if not isinstance(part, Cache)}
+        return {name: _layout(part, arrays) for name, part in kept.items()}
+    return value
+
+
+def _loaded(path: Path, key: str) -> Index | None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                return None
+        with np.load(path, allow_pickle=False) as saved:
+            arrays = dict(saved)
+        layout = json.loads(arrays["layout"].tobytes())
+        return _assembled(Index, layout["index"], arrays) if layout["key"] == key else None
+    except Exception:  # Damage can surface as nearly any error, and the cure is the same.
+        return None
+
+
+def _assembled(kind: Any, layout: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(layout, dict):
+        kinds = typing.get_type_hints(kind)
+        return kind(
+            **{name: _assembled(kinds[name], part, arrays) for name, part in layout.items()}
+        )
+    return arrays[layout] if isinstance(layout, str) else layout

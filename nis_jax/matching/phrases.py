@@ -1,0 +1,123 @@
+"""Matches a query as one stretch of one name. Spaces only change the likelihood."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from nis_jax.matching import forms, likelihoods, ragged
+from nis_jax.matching.beginnings import SEPARATOR, Beginnings, encoded
+from nis_jax.matching.forms import FormTable
+from nis_jax.matching.matches import Found, Match
+from nis_jax.matching.names import LIKELIHOOD_OF_FORM
+from nis_jax.matching.ragged import Numbers
+from nis_jax.matching.readings import Reading
+
+_LIKELIHOOD_OF_END = np.array(
+    [1, likelihoods.WHOLE_WORD, likelihoods.MAIN_PART, likelihoods.WHOLE_NAME], np.float32
+)
+_LIKELIHOOD_OF_LATER_END = np.minimum(_LIKELIHOOD_OF_END, likelihoods.WHOLE_CREATOR)
+_LIKELIHOOD_OF_SPACING = np.array(
+    [likelihoods.OTHER_SPACING] * 2 + [likelihoods.OTHER_SPACING_OF_WHOLE] * 2, np.float32
+)
+
+
+@dataclass(frozen=True)
+class Phrases:
+    """Each form's letters without spaces, from its first word or else from each later one.
+
+    The `item` of what it finds is the number of a name.
+    """
+
+    beginnings: Beginnings
+    ends: Numbers
+    """What ends at each letter."""
+    name: Numbers
+    other_name: Numbers
+    likelihood: Float[np.ndarray, " rows"]
+    is_later: bool
+
+    @classmethod
+    def of(cls, table: FormTable, spelled: list[str], *, later: bool) -> list[Self]:
+        """From first words, and then from later ones if asked. `spelled` is each word's letters."""
+        word_sizes = np.fromiter(map(len, spelled), np.int32, len(spelled))
+        sizes = word_sizes[table.words.word]
+        start = ragged.offsets_of(sizes)[:-1] + len(SEPARATOR) * table.words.row
+        total = sizes.sum() + len(SEPARATOR) * len(table.name) + 1
+        letters, ends = np.zeros(total, np.uint16), np.zeros(total, np.int8)
+        ends[start + sizes - 1] = table.ends
+        source, origin = encoded("".join(spelled)), ragged.offsets_of(word_sizes)[table.words.word]
+        for first in range(0, len(sizes), 2**16):  # In parts, to save memory.
+            part = slice(first, first + 2**16)
+            copied = source[ragged.ranges(origin[part], sizes[part])]
+            letters[ragged.ranges(start[part], sizes[part])] = copied
+
+        found = []
+        for is_later in (False, True)[: 1 + later]:
+            word = (table.begins != is_later).nonzero()[0].astype(np.int32)
+            beginnings = Beginnings.of(letters, start[word], word)
+            form = table.words.row[beginnings.owner]
+            likelihood = LIKELIHOOD_OF_FORM[table.other_name[form]]
+            skips = likelihoods.LATER_WORD if is_later else likelihoods.AFTER_THE
+            likelihood[table.words.place[beginnings.owner] > 0] *= skips
+            name, other_name = table.name[form], table.other_name[form]
+            found.append(cls(beginnings, ends, name, other_name, likelihood, is_later))
+        return found
+
+    def clean(self, reading: Reading, most: int | None = None) -> Found | None:
+        """Nothing if there are over `most`."""
+        rows = self.beginnings.exactly(reading.letters)
+        if not len(rows) or (most is not None and len(rows) > most):
+            return None
+        start = self.beginnings.start.take(rows)
+        ends = self.ends.take(start + np.arange(len(reading.letters))[:, None])
+        end = ends[-1]
+        is_respaced = ((ends[:-1] > 0) != reading.gaps[:, None]).any(axis=0)
+        if reading.is_finished:
+            is_respaced |= end == forms.NOTHING
+        found = self._found(rows, end, reading, Match.CLEAN)
+        if not self.is_later:
+            found.match[end == forms.NAME] = Match.EXACT
+        # Nobody knows where the spaces of a romanized name go.
+        respaced = (is_respaced & (found.other_name != Match.SCRIPT.value)).nonzero()[0]
+        found.likelihood[respaced] *= _LIKELIHOOD_OF_SPACING.take(end[respaced])
+        found.other_name[respaced] = np.maximum(found.other_name[respaced], Match.SPELLING.value)
+        return found
+
+    def whole(self, reading: Reading, match: Match) -> Found | None:
+        """Names that have just these letters."""
+        rows = self.beginnings.exactly(reading.letters)
+        if not len(rows):
+            return None
+        end = self.ends.take(self.beginnings.start.take(rows) + (len(reading.letters) - 1))
+        is_whole = end >= forms.MAIN_PART
+        return self._found(rows[is_whole], end[is_whole], reading, match)
+
+    def with_one_typo(self, reading: Reading, most: int, *, whole: bool = False) -> Found | None:
+        edited = self.beginnings.with_one_edit(reading.letters, most)
+        if not len(edited.row):
+            return None
+        last = self.beginnings.start.take(edited.row) + (len(reading.letters) - 1)
+        end = self.ends.take(last) * (edited.swapped | edited.wrong)
+        end = np.maximum(end, self.ends.take(last + 1, mode="clip") * edited.dropped)
+        end = np.maximum(end, self.ends.take(last - 1) * edited.extra)
+        found = self._found(edited.row, end, reading, Match.TYPO)
+        found.likelihood[:] *= np.where(
+            edited.dropped | edited.swapped,
+            likelihoods.DROPPED_OR_SWAPPED_LETTER,
+            likelihoods.WRONG_OR_EXTRA_LETTER,
+        )
+        return Found(*(column[end >= forms.MAIN_PART] for column in found)) if whole else found
+
+    def with_two_typos(self, reading: Reading) -> Found:
+        rows, lengths = self.beginnings.with_two_edits(reading.letters)
+        end = self.ends.take(self.beginnings.start.take(rows) + lengths - 1, mode="clip")
+        return self._found(rows, end, reading.times(likelihoods.TWO_TYPOS), Match.TYPO)
+
+    def _found(self, rows: Numbers, end: Numbers, reading: Reading, match: Match) -> Found:
+        by_end = _LIKELIHOOD_OF_LATER_END if self.is_later else _LIKELIHOOD_OF_END
+        likelihood = self.likelihood.take(rows) * (by_end * reading.likelihood).take(end)
+        other_name = np.maximum(self.other_name.take(rows), int(reading.other_name))
+        matches = np.full(len(rows), match.value, np.int8)
+        return Found(self.name.take(rows), likelihood, matches, other_name)

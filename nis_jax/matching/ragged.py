@@ -1,0 +1,51 @@
+"""Rows of different lengths, held as one flat array and the offsets at which they begin."""
+
+import numpy as np
+from jaxtyping import Int
+
+Numbers = Int[np.ndarray, " n"]
+
+
+def offsets_of(sizes: Numbers) -> Numbers:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Numbers, sizes: Numbers) -> Numbers:
+    """
+    >>> ranges(np.array([10, 3]), np.array([2, 3])).tolist()
+    [10, 11, 3, 4, 5]
+    """
+    flat = (starts - sizes.cumsum() + sizes).repeat(sizes)
+    flat += np.arange(len(flat))
+    return flat
+
+
+def members(offsets: Numbers, rows: Numbers) -> tuple[Numbers, Numbers]:
+    """Where the members of `rows` are in the flat array, and how many each row has."""
+    starts = offsets.take(rows)
+    sizes = offsets.take(rows + 1) - starts
+    return ranges(starts, sizes), sizes
+
+
+def owners(sizes: Numbers) -> Numbers:
+    """The row of each member."""
+    return np.arange(len(sizes), dtype=np.int32).repeat(sizes)
+
+
+def grouped(rows: Numbers, values: Numbers, count: int) -> tuple[Numbers, Numbers]:
+    """The offsets of `count` rows, and the `values` of each in ascending order."""
+    pairs = rows.astype(np.int64)
+    pairs <<= 32
+    pairs |= values
+    pairs.sort()
+    return offsets_of(np.bincount(rows, minlength=count)), pairs.astype(np.int32)
+
+
+def distinct(values: Numbers) -> Numbers:
+    """As `np.unique`, which is several times slower."""
+    ordered = np.sort(values)
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_first]
