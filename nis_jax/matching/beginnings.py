@@ -22,6 +22,7 @@ Letters = UInt16[np.ndarray, " letters"]
 KEY_LETTERS = 8
 SEPARATOR = "\0\0"
 """Between two names, so that one edit cannot join them."""
+_NO_ROWS = np.empty(0, np.intp)
 _LATIN_BYTES = (string.ascii_lowercase + string.digits).encode()
 _ALL_BYTES = _LATIN_BYTES + bytes(range(128, 256))
 
@@ -37,6 +38,12 @@ def encoded(text: str) -> Letters:
 def _key_bytes(letters: Letters) -> UInt8[np.ndarray, " letters"]:
     """Other scripts share the upper 128 bytes, so their matches have to be checked."""
     return letters.astype(np.uint8) | (letters > 127).view(np.uint8) << 7
+
+
+def _keys(letters: Letters, start: Numbers) -> UInt64[np.ndarray, " n"]:
+    padded = np.concatenate([_key_bytes(letters), np.zeros(KEY_LETTERS, np.uint8)])
+    key_at_each_letter = np.ndarray(len(letters), ">u8", padded, strides=(1,))
+    return key_at_each_letter[start].astype(np.uint64)
 
 
 class Edited(NamedTuple):
@@ -59,9 +66,7 @@ class Beginnings:
 
     @classmethod
     def of(cls, letters: Letters, start: Numbers, owner: Numbers) -> Self:
-        padded = np.concatenate([_key_bytes(letters), np.zeros(KEY_LETTERS, np.uint8)])
-        key_at_each_letter = np.ndarray(len(letters), ">u8", padded, strides=(1,))
-        key = key_at_each_letter[start].astype(np.uint64)
+        key = _keys(letters, start)
         order = key.argsort()
         return cls(letters, key[order], start[order].astype(np.int32), owner[order])
 
@@ -70,15 +75,30 @@ class Beginnings:
         key = head.encode() if head.isascii() else _key_bytes(encoded(head)).tobytes()
         lowest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\0")))
         highest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\xff")))
-        rows = np.arange(self.key.searchsorted(lowest), self.key.searchsorted(highest, "right"))
-        if not len(rows) or (len(typed) <= KEY_LETTERS and typed.isascii()):
+        first = self.key.searchsorted(lowest)
+        if first == len(self.key) or self.key[first] > highest:
+            return _NO_ROWS
+        rows = np.arange(first, self.key.searchsorted(highest, "right"))
+        if len(typed) <= KEY_LETTERS and typed.isascii():
             return rows
         return rows[(self._window(rows, len(typed)) == encoded(typed)[:, None]).all(axis=0)]
 
-    def with_one_edit(self, typed: str, most: int) -> Edited:
+    def possible_starts(self, typed: str) -> list[int]:
+        """The places in `typed` from which the rest has the key of some row."""
+        if not len(self.key):
+            return []
+        places = np.arange(len(typed))
+        lowest = _keys(encoded(typed), places)
+        untyped_bits = (8 * np.maximum(KEY_LETTERS - 1 - places[::-1], 0)).astype(np.uint64)
+        nearest = self.key.take(self.key.searchsorted(lowest), mode="clip")
+        return ((nearest ^ lowest) >> untyped_bits == 0).nonzero()[0].tolist()
+
+    def with_one_edit(self, typed: str, most: int) -> Edited | None:
         """Where there are over `most` rows, the edits that give the most are left out."""
         letters = encoded(typed)
         rows = self._near(letters, _LATIN_BYTES if typed.isascii() else _ALL_BYTES, most)
+        if not len(rows):
+            return None
         column = letters[:, None]
         window = self._window(rows, len(typed) + 1)
         same = window[:-1] == column
@@ -123,11 +143,8 @@ class Beginnings:
         present = present[self.key.take(first[present]) <= highest[present]]
         first = first[present]
         sizes = self.key.searchsorted(highest[present], "right") - first
-        if sizes.sum() > most:
-            smallest = sizes.argsort(kind="stable")
-            smallest = smallest[sizes[smallest].cumsum() <= most]
-            first, sizes = first[smallest], sizes[smallest]
-        return ragged.distinct(ragged.ranges(first, sizes))
+        rarest = ragged.smallest(sizes, most)
+        return ragged.distinct(ragged.ranges(first[rarest], sizes[rarest])).astype(np.intp)
 
     @functools.cached_property
     def _absent_letters(self) -> UInt64[np.ndarray, " rows"]:

@@ -38,8 +38,9 @@ def highlights(
     query = _query(prefix)
     if not query.readings:
         return []
-    if query.as_typed and item.title.isascii() and (found := query.as_typed.search(item.title)):
-        return [Highlight("title", *found.span())]
+    for field, name in (("title", item.title), ("creator", item.creator)):
+        if query.as_typed and (found := query.as_typed.search(name)):
+            return [Highlight(field, *found.span())]
     names = {"title": Text(item.title), "creator": Text(item.creator)}
     columns = {field: Text(text) for field, text in texts.items() if text}
     aliases = list(map(Text, values(item.aliases)))
@@ -53,7 +54,7 @@ def highlights(
 def _query(prefix: str) -> _Query:
     words = tokens(prefix)
     is_plain = bool(words) and all(word.isascii() and word.isalnum() for word in words)
-    pattern = r"(?<![\w'])" + r"\W+".join(words)
+    pattern = r"(?<![\w'’])" + r"\W*".join(words) + "[\u0300-\u036f]*"
     return _Query(readings(prefix), re.compile(pattern, re.IGNORECASE) if is_plain else None)
 
 

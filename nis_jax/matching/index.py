@@ -9,20 +9,27 @@ from nis_jax.catalog import Catalog
 from nis_jax.matching import likelihoods
 from nis_jax.matching.any_order import AnyOrder
 from nis_jax.matching.cache import Cache
-from nis_jax.matching.forms import FormTable
+from nis_jax.matching.beginnings import KEY_LETTERS
+from nis_jax.matching.forms import forms_of
 from nis_jax.matching.matches import Found, Match, Matches, best_of
-from nis_jax.matching.names import Bearers, Texts, forms_of, verbatim_words
+from nis_jax.matching.names import Bearers, Texts
+from nis_jax.matching.pairs import creator_and_title
 from nis_jax.matching.phrases import Phrases
 from nis_jax.matching.prose import Prose
 from nis_jax.matching.readings import Reading, keyboard_readings, readings
+from nis_jax.matching.spelling import verbatim_words
 from nis_jax.matching.variants import MOST_INITIALS, sound
 
 NO_TEXTS: Texts = MappingProxyType({})
 CACHE_BYTES = 64 * 2**20
 ONE_TYPO, TWO_TYPOS = 3, 8  # The fewest letters that may have that many.
 SHORTEST_SOUND, SHORTEST_EDITED_SOUND = 3, 7
-MOST_TYPOS, MOST_SHORT_TYPOS = 20_000, 3000
+MOST_TYPOS = 1500
+"""Names that a short query may match with a typo. The edits that give the most are left out."""
+MOST_CHECKED = 20_000
+"""The same for a query that is longer than a key, of whose rows few pass the check."""
 MOST_LATER_WORDS = 10_000
+"""Letters that begin more later words than this only match the starts of names."""
 FEW = 20
 """With fewer clean matches than this, the query may mean something further from its letters."""
 
@@ -44,9 +51,7 @@ class Index:
     def of(cls, catalog: Catalog, texts: Texts = NO_TEXTS) -> Self:
         """`texts` are more columns to search, with a cell for each item and | between values."""
         names, bearers = Bearers.of(catalog, texts)
-        forms = forms_of(names)
-        plain, verbatim, initials = map(FormTable.of, forms)
-        del forms, names
+        plain, verbatim, initials = forms_of(names, bearers.is_creator())
         words = plain.words.vocabulary.words
         return cls(
             bearers,
@@ -66,7 +71,7 @@ class Index:
         """Every item that `prefix` matches. Threads may call it at once."""
         matches = self.cache.get(prefix)
         if matches is None:
-            matches = best_of(self._found(prefix))
+            matches = best_of(Found.joined(self._found(prefix)))
             self.cache.put(prefix, matches)
         return matches
 
@@ -76,22 +81,23 @@ class Index:
             return []
         own = typed[0]
         clean = _present(self._clean(prefix, typed))
-        names = clean + _present(self._with_one_typo(typed))
-        items = _present(self._word_by_word(typed, respace=not clean))
-        if sum(len(each.item) for each in clean) < FEW:
+        is_rare = sum(len(each.item) for each in clean) < FEW
+        names = clean + _present(self._with_one_typo(own, in_later_words=is_rare))
+        items = _present(self._word_by_word(typed, loosely=is_rare))
+        if is_rare:
             names += _present(self._by_sound(own))
-        is_found = clean or any((each.match >= Match.CLEAN.value).any() for each in items)
+        is_found = clean or any(each.match.max() >= Match.CLEAN.value for each in items)
         if not is_found and len(own.letters) >= ONE_TYPO:
+            items += creator_and_title(self.starts, self.bearers, own)
             names += _present(map(self.starts.clean, keyboard_readings(prefix)))
-        if not is_found and len(own.letters) >= TWO_TYPOS:
-            names.append(self.starts.with_two_typos(own))
+            if len(own.letters) >= TWO_TYPOS and not _has_whole_name(names):
+                names.append(self.starts.with_two_typos(own))
         return [*items, self.bearers.items(Found.joined(names))] if names else items
 
     def _clean(self, prefix: str, typed: list[Reading]) -> Iterator[Found | None]:
         for reading in typed:
             yield self.starts.clean(reading)
-            is_short = len(reading.letters) <= 2 and reading.letters.isascii()
-            yield self.later.clean(reading, MOST_LATER_WORDS if is_short else None)
+            yield self.later.clean(reading, MOST_LATER_WORDS)
         if as_written := verbatim_words(prefix):
             reading = Reading(as_written, likelihood=likelihoods.VERBATIM)
             yield self.verbatim_starts.clean(reading)
@@ -100,25 +106,20 @@ class Index:
         if 2 <= len(own.letters) <= MOST_INITIALS and len(own.words) in (1, len(own.letters)):
             yield self.initials.whole(own, Match.CLEAN)
 
-    def _with_one_typo(self, typed: list[Reading]) -> Iterator[Found | None]:
-        own = typed[0]
-        most = MOST_TYPOS if len(own.letters) > ONE_TYPO + 1 else MOST_SHORT_TYPOS
+    def _with_one_typo(self, own: Reading, *, in_later_words: bool) -> Iterator[Found | None]:
+        most = MOST_CHECKED if len(own.letters) > KEY_LETTERS else MOST_TYPOS
         if len(own.letters) >= ONE_TYPO:
             yield self.starts.with_one_typo(own, most)
-        if len(own.letters) > ONE_TYPO:
-            yield self.later.with_one_typo(own, MOST_SHORT_TYPOS // 3)
+        if len(own.letters) > ONE_TYPO and in_later_words:
+            yield self.later.with_one_typo(own, MOST_TYPOS)
 
-    def _word_by_word(self, typed: list[Reading], *, respace: bool) -> Iterator[Found | None]:
+    def _word_by_word(self, typed: list[Reading], *, loosely: bool) -> Iterator[Found | None]:
         own = typed[0]
         for reading in typed:
             if len(reading.words) > 1:
-                yield self.any_order.find(reading, loosely=reading is own)
+                yield self.any_order.find(reading, loosely=loosely and reading is own)
         if len(own.words) == 1:
             yield self.any_order.inside_words(own)
-        if respace:
-            for words in self.any_order.postings.lexicon.respaced(own.words):
-                reading = own.respelled(words, likelihoods.OTHER_SPACING)
-                yield self.any_order.find(reading, loosely=False)
         yield self.prose.find(own)
 
     def _by_sound(self, own: Reading) -> Iterator[Found | None]:
@@ -128,10 +129,14 @@ class Index:
         if len(heard.letters) >= SHORTEST_SOUND:
             yield self.sounds.whole(heard, Match.TYPO)
         if len(heard.letters) >= SHORTEST_EDITED_SOUND:
-            rough = heard.times(
-                likelihoods.SOUND_WITH_EDIT / likelihoods.SOUND / likelihoods.WRONG_OR_EXTRA_LETTER
-            )
-            yield self.sounds.with_one_typo(rough, MOST_SHORT_TYPOS, whole=True)
+            rough = own.respelled(heard.words, likelihoods.SOUND_WITH_EDIT)
+            yield self.sounds.with_one_typo(rough, MOST_TYPOS, whole=True)
+
+
+def _has_whole_name(names: list[Found]) -> bool:
+    """Whether a whole name is matched with one typo, which leaves two no chance."""
+    least = likelihoods.WRONG_OR_EXTRA_LETTER * likelihoods.MAIN_PART
+    return any(each.likelihood.max() >= least for each in names)
 
 
 def _present(found: Iterable[Found | None]) -> list[Found]:

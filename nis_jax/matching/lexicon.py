@@ -1,6 +1,5 @@
 """Which words of the catalog a typed word may stand for."""
 
-import itertools
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +8,6 @@ import numpy as np
 from nis_jax.matching import ragged
 from nis_jax.matching.beginnings import SEPARATOR, Beginnings, encoded
 from nis_jax.matching.ragged import Numbers
-from nis_jax.matching.spelling import Words
 from nis_jax.matching.vocabulary import Vocabulary
 
 SHORTEST_PART = 3
@@ -40,7 +38,10 @@ class Lexicon:
         return cls(vocabulary, starts, Beginnings.of(letters, inside, ragged.owners(parts)))
 
     def with_typo(self, typed: str, *, is_finished: bool) -> Numbers:
-        rows = self.starts.with_one_edit(typed, MOST_SIMILAR).row
+        edited = self.starts.with_one_edit(typed, MOST_SIMILAR)
+        if edited is None:
+            return np.empty(0, np.int32)
+        rows = edited.row
         if is_finished:  # It may lack an ending, such as a plural's.
             after = self.starts.start[rows] + np.arange(len(typed) + 2)[:, None]
             rows = rows[(self.starts.letters.take(after, mode="clip") == 0).any(axis=0)]
@@ -51,18 +52,3 @@ class Lexicon:
             return np.empty(0, np.int32)
         rows = self.insides.exactly(typed)
         return self.insides.owner[rows if len(rows) <= MOST_SIMILAR else rows[:0]]
-
-    def respaced(self, words: Words) -> list[Words]:
-        """With two words joined into a known one, or an unknown one split into two."""
-        found = []
-        for at, (left, right) in enumerate(itertools.pairwise(words)):
-            if len(words) > 2 and len(right) > 1 and self.vocabulary.number(left + right) >= 0:
-                found.append((*words[:at], left + right, *words[at + 2 :]))
-        for at, word in enumerate(words):
-            if self.vocabulary.beginning(word):
-                continue
-            for cut in range(len(word) - 1, 1, -1):
-                left, right = word[:cut], word[cut:]
-                if self.vocabulary.number(left) >= 0 and self.vocabulary.beginning(right):
-                    found.append((*words[:at], left, right, *words[at + 1 :]))
-        return sorted(found, key=lambda each: -min(map(len, each)))[:2]

@@ -1,11 +1,12 @@
 """What a search of the index returns."""
 
-from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Float32, Int, Int8, Int32
+
+from nis_jax.matching import ragged
 
 
 class Match(IntEnum):
@@ -42,31 +43,43 @@ class Found(NamedTuple):
     other_name: Int[np.ndarray, " n"]
 
     @classmethod
+    def alike(
+        cls,
+        item: Int[np.ndarray, " n"],
+        likelihood: Float[np.ndarray, " n"],
+        match: Match,
+        other_name: Match,
+    ) -> "Found":
+        labels = (np.full(len(item), label.value, np.int8) for label in (match, other_name))
+        return cls(item, likelihood, *labels)
+
+    @classmethod
     def joined(cls, several: list["Found"]) -> "Found":
-        return cls(*map(np.concatenate, zip(*several, strict=True)))
+        if len(several) == 1:
+            return several[0]
+        return cls(*map(np.concatenate, zip(*several or [_NOTHING], strict=True)))
 
 
-def best_of(found: Iterable[Found]) -> Matches:
+_NOTHING = Found.alike(np.empty(0, np.int32), np.empty(0), Match.CLEAN, Match.ALIAS)
+
+
+def best_of(found: Found) -> Matches:
     """Each item's likeliest match.
 
-    One sort does it: a match is packed in 64 bits as its item, then its likelihood (a positive
-    float sorts as its bits do), whose last byte gives way to the two labels.
+    One sort does it. A match is packed in 64 bits: its item, and then its likelihood (a positive
+    float sorts as its bits do), whose last byte gives way to the two labels. The lower half is
+    inverted, so that the best comes first.
     """
-    packed = np.concatenate([np.empty(0, np.int64), *map(_packed, found)])
-    packed.sort()
-    item = (packed >> 32).astype(np.int32)
-    is_best = np.ones(len(item), bool)
-    is_best[:-1] = item[1:] != item[:-1]
-    best = packed[is_best].astype(np.int32)
-    labels = best.astype(np.int8)
-    likelihood = (best & ~0xFF).view(np.float32)
-    matches = Matches(item[is_best], likelihood, labels >> 4, 15 - (labels & 15))
+    likelihood = found.likelihood.astype(np.float32, copy=False).view(np.int32) & ~0xFF
+    halves = np.empty((len(found.item), 2), "<i4")
+    halves[:, 0] = ~(likelihood | (found.match << 4 | 15 - found.other_name))
+    halves[:, 1] = found.item
+    halves.view("<i8").sort(axis=0)
+    best = halves.view("<i8").take(ragged.is_first(halves[:, 1]).nonzero()[0])
+    lower = ~best.astype(np.int32)
+    labels = lower.astype(np.int8)
+    item = (best >> 32).astype(np.int32)
+    matches = Matches(item, (lower & ~0xFF).view(np.float32), labels >> 4, 15 - (labels & 15))
     for column in matches:
         column.flags.writeable = False
     return matches
-
-
-def _packed(found: Found) -> Int[np.ndarray, " n"]:
-    likelihood = found.likelihood.astype(np.float32, copy=False).view(np.int32) & ~0xFF
-    labels = found.match << 4 | 15 - found.other_name
-    return found.item.astype(np.int64) << 32 | (likelihood | labels)

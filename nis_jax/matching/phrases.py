@@ -4,16 +4,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from nis_jax.matching import forms, likelihoods, ragged
 from nis_jax.matching.beginnings import SEPARATOR, Beginnings, encoded
 from nis_jax.matching.forms import FormTable
 from nis_jax.matching.matches import Found, Match
-from nis_jax.matching.names import LIKELIHOOD_OF_FORM
 from nis_jax.matching.ragged import Numbers
 from nis_jax.matching.readings import Reading
 
+_LIKELIHOOD_OF_FORM = np.ones(len(Match) + 1, np.float32)
+_LIKELIHOOD_OF_FORM[Match.SCRIPT] = likelihoods.OTHER_SCRIPT
+_LIKELIHOOD_OF_FORM[Match.SPELLING] = likelihoods.OTHER_SPELLING
+_LIKELIHOOD_OF_FORM[Match.INITIALS] = likelihoods.INITIALS
 _LIKELIHOOD_OF_END = np.array(
     [1, likelihoods.WHOLE_WORD, likelihoods.MAIN_PART, likelihoods.WHOLE_NAME], np.float32
 )
@@ -55,10 +58,13 @@ class Phrases:
 
         found = []
         for is_later in (False, True)[: 1 + later]:
-            word = (table.begins != is_later).nonzero()[0].astype(np.int32)
+            is_kept = table.begins != is_later
+            if later:  # Initials have phrases of their own, which must be typed whole.
+                is_kept &= table.other_name[table.words.row] != Match.INITIALS.value
+            word = is_kept.nonzero()[0].astype(np.int32)
             beginnings = Beginnings.of(letters, start[word], word)
             form = table.words.row[beginnings.owner]
-            likelihood = LIKELIHOOD_OF_FORM[table.other_name[form]]
+            likelihood = _LIKELIHOOD_OF_FORM[table.other_name[form]]
             skips = likelihoods.LATER_WORD if is_later else likelihoods.AFTER_THE
             likelihood[table.words.place[beginnings.owner] > 0] *= skips
             name, other_name = table.name[form], table.other_name[form]
@@ -90,13 +96,18 @@ class Phrases:
         rows = self.beginnings.exactly(reading.letters)
         if not len(rows):
             return None
-        end = self.ends.take(self.beginnings.start.take(rows) + (len(reading.letters) - 1))
+        end = self._end(rows, len(reading.letters))
         is_whole = end >= forms.MAIN_PART
         return self._found(rows[is_whole], end[is_whole], reading, match)
 
+    def begun(self, letters: str) -> tuple[Numbers, Bool[np.ndarray, " n"]]:
+        """The names that begin with `letters`, and whether they end there."""
+        rows = self.beginnings.exactly(letters)
+        return self.name.take(rows), self._end(rows, len(letters)) == forms.NAME
+
     def with_one_typo(self, reading: Reading, most: int, *, whole: bool = False) -> Found | None:
         edited = self.beginnings.with_one_edit(reading.letters, most)
-        if not len(edited.row):
+        if edited is None:
             return None
         last = self.beginnings.start.take(edited.row) + (len(reading.letters) - 1)
         end = self.ends.take(last) * (edited.swapped | edited.wrong)
@@ -112,8 +123,11 @@ class Phrases:
 
     def with_two_typos(self, reading: Reading) -> Found:
         rows, lengths = self.beginnings.with_two_edits(reading.letters)
-        end = self.ends.take(self.beginnings.start.take(rows) + lengths - 1, mode="clip")
+        end = self._end(rows, lengths)
         return self._found(rows, end, reading.times(likelihoods.TWO_TYPOS), Match.TYPO)
+
+    def _end(self, rows: Numbers, letters: Numbers | int) -> Numbers:
+        return self.ends.take(self.beginnings.start.take(rows) + (letters - 1), mode="clip")
 
     def _found(self, rows: Numbers, end: Numbers, reading: Reading, match: Match) -> Found:
         by_end = _LIKELIHOOD_OF_LATER_END if self.is_later else _LIKELIHOOD_OF_END

@@ -12,7 +12,7 @@ from nis_jax.matching.names import LONGEST_VALUE, Texts, values
 from nis_jax.matching.ragged import Numbers
 from nis_jax.matching.readings import Reading
 from nis_jax.matching.spelling import tokens
-from nis_jax.matching.vocabulary import Numbered, Vocabulary
+from nis_jax.matching.vocabulary import Numbering, Vocabulary
 
 SHORTEST_QUERY = 4
 MOST_PLACES = 20_000
@@ -34,14 +34,14 @@ class Prose:
 
     @classmethod
     def of(cls, catalog: Catalog, texts: Texts) -> Self:
-        items, documents = [], []
+        items, documents = [], Numbering()
         for item, cells in enumerate(zip(*texts.values(), strict=True)):
             its_values = [value for cell in cells for value in values(cell)]
             if any(len(value) > LONGEST_VALUE for value in its_values):
                 items.append(item)
                 names = catalog.title[item], catalog.creator[item]
-                documents.append(tokens(" ".join([*its_values, *names])))
-        words = Numbered.of(documents)
+                documents.add(tokens(" ".join([*its_values, *names])))
+        words = documents.numbered()
         by_word = ragged.grouped(words.word, np.arange(len(words.word)), len(words.vocabulary))
         return cls(words.vocabulary, np.array(items, np.int32), words.word, words.row, *by_word)
 
@@ -68,8 +68,7 @@ class Prose:
         is_quoted = in_order[has_all] & bool(others)
         likelihood = np.where(is_quoted, likelihoods.PROSE_IN_ORDER, likelihoods.PROSE)
         item = self.item.take(document[has_all])
-        labels = (np.full(len(item), label, np.int8) for label in (Match.CLEAN, Match.OTHER_COLUMN))
-        return Found(item, likelihood * reading.likelihood, *labels)
+        return Found.alike(item, likelihood, Match.CLEAN, Match.OTHER_COLUMN)
 
     def _whole(self, word: str) -> range:
         number = self.vocabulary.number(word)

@@ -1,13 +1,13 @@
 """Rows of different lengths, held as one flat array and the offsets at which they begin."""
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 Numbers = Int[np.ndarray, " n"]
 
 
 def offsets_of(sizes: Numbers) -> Numbers:
-    offsets = np.zeros(len(sizes) + 1, np.int64)
+    offsets = np.zeros(len(sizes) + 1, np.int32)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
@@ -43,9 +43,23 @@ def grouped(rows: Numbers, values: Numbers, count: int) -> tuple[Numbers, Number
     return offsets_of(np.bincount(rows, minlength=count)), pairs.astype(np.int32)
 
 
+def is_first(ordered: Numbers) -> Bool[np.ndarray, " n"]:
+    """Whether each value differs from the one before."""
+    differs = np.empty(len(ordered), bool)
+    differs[:1] = True
+    np.not_equal(ordered[1:], ordered[:-1], out=differs[1:])
+    return differs
+
+
 def distinct(values: Numbers) -> Numbers:
     """As `np.unique`, which is several times slower."""
-    ordered = np.sort(values)
-    is_first = np.ones(len(ordered), bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_first]
+    ordered = np.sort(values.astype(np.int32, copy=False))
+    return ordered[is_first(ordered)]
+
+
+def smallest(sizes: Numbers, most: int) -> Numbers | slice:
+    """Picks the smallest rows that together have at most `most` members."""
+    if sizes.sum() <= most:
+        return slice(None)
+    order = sizes.argsort(kind="stable")
+    return order[sizes[order].cumsum() <= most]

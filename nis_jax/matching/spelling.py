@@ -12,6 +12,8 @@ from nis_jax import text
 
 Words = tuple[str, ...]
 
+LONGEST_VERBATIM = 32
+
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
 _SYMBOL = r"[[\p{So}\p{Sm}]--\p{ASCII}]"
 _WORD = regex.compile(
@@ -21,9 +23,13 @@ _SYMBOLS = regex.compile(_SYMBOL, regex.V1)
 STANDS_ALONE = regex.compile(_UNSPACED)
 HAN = regex.compile(r"\p{Han}")
 _NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}--\p{Lm}]", regex.V1)
-ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]", regex.V1)
+_ACCENTED = regex.compile(r"[\p{Latin}--\p{ASCII}]", regex.V1)
 _INSIDE_WORD = regex.compile(r"\b[^\w\s']+\b")
 _VOWEL_POINT = regex.compile(r"[\p{Mn}&&[\u0590-\u06ff]]", regex.V1)
+_PUNCTUATION = re.compile(r"[^\w\s]")
+_NEEDS_NO_SPELLING = re.compile("(?:[A-Z]*+[a-z0-9]*+ )*+")
+_CAMEL_HUMP = re.compile("(?<=[a-z]{3})(?=[A-Z][a-z]{2})")
+_ATTACHED_ARTICLE = re.compile("^(?:ال|ה)(?=...)")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _ELIDED = re.compile(r"\b(l|d|j|qu|[dn]?[ae]ll|un)'(?=\w\w\w)")
 _SPELLED_OUT = {
@@ -133,15 +139,22 @@ def spellings(name: str) -> list[Words]:
     own = tokens(name)
     if not own:
         return []
+    if _NEEDS_NO_SPELLING.fullmatch(name + " ") and "n" not in own:
+        return [own]
     found = [own]
+    apart, humps = _CAMEL_HUMP.subn(" ", name)
     name = verbatim(name)
     if _MAY_BE_SHORTHAND.search(name):
         name = _SHORTHAND.sub(lambda match: _LONGHAND[match.lastindex or 0], name)
         found.append(tokens(_ELIDED.sub(r"\1 ", name)))
     if _INSIDE_WORD.search(name):
         found.append(tokens(_INSIDE_WORD.sub("", name)))
+    if humps:
+        found.append(tokens(apart))
     if not name.isascii() and _SYMBOLS.search(name):
         found.append(tuple(word for word in own if not _SYMBOLS.match(word)))
+    if "ل" in name or "ה" in name:
+        found.append(tuple(_ATTACHED_ARTICLE.sub("", word) for word in own))
     return [each for each in dict.fromkeys(found) if each]
 
 
@@ -155,3 +168,16 @@ def romanized(name: str) -> Words:
         return ()
     letters = _SYMBOLS.sub(" ", unicodedata.normalize("NFKC", name))
     return tokens(anyascii(HAN.sub(r" \g<0> ", letters)))
+
+
+def verbatim_words(name: str) -> Words:
+    """With its accents, or else its start with its punctuation. Nothing if it has neither.
+
+    >>> verbatim_words("Más Café"), verbatim_words("P!nk Live"), verbatim_words("Pink")
+    (('más', 'café'), ('p!nklive',), ())
+    """
+    as_written = verbatim(name).replace("\0", " ")
+    if not as_written.isascii() and _ACCENTED.search(as_written):
+        return tuple(as_written.split())
+    start = as_written[:LONGEST_VERBATIM]
+    return ("".join(start.split()),) if _PUNCTUATION.search(start) else ()

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nis_jax.matching import ragged
+from nis_jax.matching import likelihoods, ragged
 from nis_jax.matching.lexicon import Lexicon
 from nis_jax.matching.ragged import Numbers
 from nis_jax.matching.readings import Reading
+from nis_jax.matching.spelling import STANDS_ALONE
 
 MOST_WORDS = 24
 MOST_CANDIDATES = 1500
@@ -29,6 +30,19 @@ class Term(NamedTuple):
     with_typo: Numbers
     containing: Numbers
     postings: int
+
+    @property
+    def likelihood_as_extra(self) -> float:
+        if self.typed in FILLERS or (self.is_filler and len(self.typed) >= 3):
+            return likelihoods.FILLER_WORD
+        return likelihoods.START_OF_FILLER if self.is_filler else likelihoods.EXTRA_WORD
+
+    @property
+    def information(self) -> int:
+        """About how many Latin letters it is worth."""
+        if self.is_filler:
+            return 0
+        return len(self.typed) * (2 if STANDS_ALONE.match(self.typed) else 1)
 
 
 @dataclass(frozen=True)
@@ -93,10 +107,12 @@ class Postings:
 
     def _entries(self, term: Term) -> Numbers:
         found = [self.entries[self.offsets[term.begun.start] : self.offsets[term.begun.stop]]]
-        for words in (term.with_typo, term.containing):
-            if len(words):
-                sizes = self.offsets[words + 1] - self.offsets[words]
-                rarest = sizes.argsort(kind="stable")
-                kept = rarest[sizes[rarest].cumsum() <= MOST_CANDIDATES - COMMON]
-                found.append(self.entries[ragged.ranges(self.offsets[words[kept]], sizes[kept])])
+        found += map(self.of_words, filter(len, (term.with_typo, term.containing)))
         return np.concatenate(found) if len(found) > 1 else found[0]
+
+    def of_words(self, words: Numbers) -> Numbers:
+        """Their entries, but for the commonest words if there are too many."""
+        starts = self.offsets.take(words)
+        sizes = self.offsets.take(words + 1) - starts
+        rarest = ragged.smallest(sizes, MOST_CANDIDATES - COMMON)
+        return self.entries.take(ragged.ranges(starts[rarest], sizes[rarest]))

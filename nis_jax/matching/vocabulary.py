@@ -3,9 +3,10 @@
 import bisect
 import functools
 import itertools
+from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -38,18 +39,29 @@ class Numbered:
     word: Numbers
     offsets: Numbers
 
-    @classmethod
-    def of(cls, rows: Sequence[Sequence[str]]) -> Self:
-        offsets = ragged.offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
-        words = sorted(set(itertools.chain.from_iterable(rows)))
-        numbers = dict(zip(words, itertools.count()))
-        flat = map(numbers.__getitem__, itertools.chain.from_iterable(rows))
-        return cls(Vocabulary(words), np.fromiter(flat, np.int32, offsets[-1]), offsets)
-
     @functools.cached_property
     def row(self) -> Numbers:
         return ragged.owners(np.diff(self.offsets))
 
     @functools.cached_property
     def place(self) -> Numbers:
-        return (np.arange(len(self.word)) - self.offsets[self.row]).astype(np.int32)
+        return np.arange(len(self.word), dtype=np.int32) - self.offsets[self.row]
+
+
+class Numbering:
+    """Collects rows of words, and keeps only one copy of each word."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+        self._word, self._sizes = array("i"), array("i")
+
+    def add(self, words: Sequence[str]) -> None:
+        self._word.extend(map(self._numbers.__getitem__, words))
+        self._sizes.append(len(words))
+
+    def numbered(self) -> Numbered:
+        words = sorted(self._numbers)
+        in_order = np.empty(len(words), np.int32)
+        in_order[np.array([self._numbers[word] for word in words], int)] = np.arange(len(words))
+        offsets = ragged.offsets_of(np.asarray(self._sizes))
+        return Numbered(Vocabulary(words), in_order[np.asarray(self._word)], offsets)
