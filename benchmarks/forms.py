@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from anyascii import anyascii
 
-from nis_jax.catalog import Catalog, Item
+from nis_jax.core.catalog import Catalog, Item
 from nis_jax.matching.index import Index
 
 Search = Callable[[str], Sequence[str]]

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nis_jax.catalog import Catalog, Item
+from nis_jax.core.catalog import Catalog, Item
 from nis_jax.matching.highlights import highlights
 from nis_jax.matching.index import Index
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from nis_jax.catalog import Item
+from nis_jax.core.catalog import Item
 from nis_jax.matching.marking import Span, Text
 from nis_jax.matching.names import values
 from nis_jax.matching.readings import Reading, keyboard_readings, readings

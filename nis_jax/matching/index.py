@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Self
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
 from nis_jax.matching import likelihoods
 from nis_jax.matching.any_order import AnyOrder
-from nis_jax.matching.cache import Cache
 from nis_jax.matching.beginnings import KEY_LETTERS
+from nis_jax.matching.cache import Cache
 from nis_jax.matching.forms import forms_of
 from nis_jax.matching.matches import Found, Match, Matches, best_of
 from nis_jax.matching.names import Bearers, Texts

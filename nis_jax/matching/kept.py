@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from nis_jax import storage
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
 from nis_jax.matching.cache import Cache
 from nis_jax.matching.index import NO_TEXTS, Index
 from nis_jax.matching.names import Texts
+from nis_jax.runtime import storage
 
 KEPT = 8
 
@@ -46,7 +46,7 @@ def _key(catalog: Catalog, texts: Texts) -> str:
     """Of the catalog and of the code that indexes it."""
     digest = hashlib.sha256()
     package = Path(__file__).parent
-    for source in [*sorted(package.glob("*.py")), package.parent / "text.py"]:
+    for source in [*sorted(package.glob("*.py")), package.parent / "core" / "text.py"]:
         digest.update(source.read_bytes())
     for column in (catalog.title, catalog.creator, catalog.aliases, catalog.type, *texts.values()):
         digest.update(json.dumps(list(column)).encode())

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
 from nis_jax.matching import likelihoods, ragged
 from nis_jax.matching.matches import Found, Match
 from nis_jax.matching.ragged import Numbers

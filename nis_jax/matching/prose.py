@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from nis_jax.catalog import Catalog
+from nis_jax.core.catalog import Catalog
 from nis_jax.matching import likelihoods, ragged
 from nis_jax.matching.matches import Found, Match
 from nis_jax.matching.names import LONGEST_VALUE, Texts, values

@@ -8,7 +8,7 @@ import opencc
 import regex
 from anyascii import anyascii
 
-from nis_jax import text
+from nis_jax.core import text
 
 Words = tuple[str, ...]
 
