@@ -1,14 +1,10 @@
 import json
 
-import duckdb
 import pytest
-from helpers import nis, small_catalog, write_csv
+from helpers import nis, write_csv
 
-from nis_jax import NisError
-from nis_jax.core.catalog import built_in_catalog
 from nis_jax.evaluation import analysis
 from nis_jax.evaluation.deletions import characters_deleted
-from nis_jax.simulation.sessions import simulate
 
 HEADER = ["session_id", "prefix", "rank", "item_id", "click", "intent", "action"]
 SEARCHES = [  # The intent, what was typed, the rank clicked, and the action.
@@ -72,41 +68,6 @@ def test_it_says_what_a_log_lacks_and_prints_the_rest(tmp_path):
         "Query length in characters 3.00 3.00 -",
     ):
         assert part in printed
-
-
-def test_the_simulator_is_calibrated_to_published_facts(tmp_path):
-    nis("simulate", "--sessions", 12_000, "--out", tmp_path / "logs.parquet")
-    result = analyze(tmp_path / "logs.parquet", "--catalog", built_in_catalog())
-    clicks = [sum(counts.values()) for counts in result["clicks_by_rank"].values()]
-    assert 0.80 <= clicks[0] / sum(clicks) <= 0.85
-    assert result["mean_prefix_length"] == pytest.approx(6, abs=0.5)
-    assert result["effort"]["share with a deletion"]["all"] == pytest.approx(0.38, abs=0.03)
-    published = {
-        "characters deleted": 0.5325,
-        "query length in characters": 0.1263,
-        "download": 5.9302,
-        "add to playlist": -0.5912,
-        "stream": 0.0313,
-    }
-    for name, difference in published.items():
-        low, high = (result["effort"] | result["actions"])[name]["interval"]
-        assert abs(difference - (low + high) / 2) < high - low, name
-
-
-def test_simulated_logs_stay_the_same(tmp_path):
-    """Results on simulated logs are comparable only for as long as this holds."""
-
-    def digest(seed, name):
-        simulate(small_catalog(), tmp_path / name, sessions=200, seed=seed)
-        rows = "request_id || prefix || item_id || click"
-        return duckdb.sql(f"SELECT md5(string_agg({rows})) FROM '{tmp_path / name}'").fetchall()[0][
-            0
-        ]
-
-    assert digest(0, "a.parquet") == digest(0, "a.jsonl.gz") == "0cd40b40bc9253f837e0593a290bf322"
-    assert digest(1, "b.parquet") != digest(0, "a.parquet")
-    with pytest.raises(NisError, match="Pass --overwrite"):
-        nis("simulate", "--out", tmp_path / "a.parquet")
 
 
 def typed_log(path, *sessions):

@@ -45,6 +45,13 @@ def simulate(
     skew: Annotated[float | None, Option(rich_help_panel=_WORLD)] = None,
     drift: Annotated[float | None, Option(rich_help_panel=_WORLD)] = None,
     typo_rate: Annotated[float | None, Option(rich_help_panel=_WORLD)] = None,
+    home_language: Annotated[
+        float,
+        Option(help="The share of searches in one's own language.", rich_help_panel=_WORLD),
+    ] = 0.0,
+    freshness: Annotated[
+        float, Option(help="How much more a new episode is wanted.", rich_help_panel=_WORLD)
+    ] = 0.0,
     column: options.Columns = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -55,17 +62,19 @@ def simulate(
     from nis_jax.core.catalog import built_in_catalog
     from nis_jax.io.items import read_catalog
     from nis_jax.simulation import sessions as simulation
+    from nis_jax.simulation.fields import read_fields
     from nis_jax.simulation.world import World
 
     if epath.Path(out).exists() and not overwrite:
         raise NisError(f"{out} exists. Pass --overwrite to replace it.")
     given = {"skew": skew, "drift": drift, "typo_rate": typo_rate}
+    given |= {"home_language": home_language, "freshness": freshness}
     world = World(world_seed, **{name: value for name, value in given.items() if value is not None})
-    items = read_catalog(
-        catalog or built_in_catalog(), options.read_options(column, encoding, config=config)
-    )
+    path = catalog or built_in_catalog()
+    reading = options.read_options(column, encoding, config=config)
+    items, fields = read_catalog(path, reading), read_fields(path, reading)
     with ConsoleMonitor() as monitor:
         rows = simulation.simulate(
-            items, out, sessions=sessions, seed=seed, world=world, monitor=monitor
+            items, out, sessions=sessions, seed=seed, world=world, fields=fields, monitor=monitor
         )
         monitor.notice(f"Wrote {rows:,} simulated rows to {out}")

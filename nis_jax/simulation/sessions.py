@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from etils import epath
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
@@ -17,6 +17,8 @@ from nis_jax.io.database import literal, open_database
 from nis_jax.retrieval.plain import PlainSearch
 from nis_jax.runtime import storage
 from nis_jax.runtime.monitor import Monitor
+from nis_jax.simulation.countries import countries, favouring
+from nis_jax.simulation.fields import Fields
 from nis_jax.simulation.typist import look_for
 from nis_jax.simulation.world import DAYS, World, demand
 
@@ -37,6 +39,7 @@ _KEYSTROKES = pa.schema(
         "shown": pa.list_(pa.string()),
         "clicked": pa.int32(),
         "action": pa.string(),
+        "country": pa.string(),
     }
 )
 _ROWS = """
@@ -62,16 +65,17 @@ def simulate(
     sessions: int,
     seed: int = 0,
     world: World | None = None,
+    fields: Fields | None = None,
     monitor: Monitor | None = None,
 ) -> int:
     """Writes a log in the format that the name's ending gives. Returns its number of rows."""
-    out = epath.Path(out)
+    out, world, monitor = epath.Path(out), world or World(), monitor or Monitor()
     ending = Path(out.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
     if ending not in _FORMATS:
         raise NisError(f"{out}: expected a name that ends in {', '.join(_FORMATS)}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with open_database() as database:
-        for table in keystrokes(catalog, sessions, seed, world or World(), monitor or Monitor()):
+        for table in keystrokes(catalog, sessions, seed, world, monitor, fields or {}):
             database.connection.register("part", table)
             database.run("CREATE TABLE IF NOT EXISTS keystrokes AS FROM part LIMIT 0")
             database.run("INSERT INTO keystrokes FROM part")
@@ -96,28 +100,49 @@ def in_simulated_week(time: Int[np.ndarray, " times"]) -> Bool[np.ndarray, " tim
 
 
 def keystrokes(
-    catalog: Catalog, sessions: int, seed: int, world: World, monitor: Monitor
+    catalog: Catalog, sessions: int, seed: int, world: World, monitor: Monitor, fields: Fields
 ) -> Iterator[pa.Table]:
     """Tables with a row for each keystroke, in order of the sessions' start."""
     rng, search = random.Random(seed), PlainSearch(catalog).search
-    cumulative = demand(catalog, world).cumsum(axis=1)
+    users = 1 + sessions // SESSIONS_PER_USER
+    cumulative, country_of = _demand_by_country(catalog, world, fields, users)
     starts = sorted(rng.randrange(DAYS * DAY_MS) for _ in range(sessions))
     for first in range(0, sessions, SESSIONS_AT_ONCE):
         rows = []
         part = starts[first : first + SESSIONS_AT_ONCE]
         for number, start in enumerate(part, start=first):
             session = f"s{seed}-{number}"
-            user = USER_ID.format(rng.randrange(1 + sessions // SESSIONS_PER_USER))
+            person = rng.randrange(users)
+            user, country = USER_ID.format(person), country_of[person]
+            today = cumulative[country][start // DAY_MS]
             time, searches, requests = WEEK_STARTS_MS + start, 0, 0
             while searches == 0 or rng.random() < SEARCHES_AGAIN:
                 searches += 1
-                wanted = int(np.searchsorted(cumulative[start // DAY_MS, :-1], rng.random()))
+                wanted = int(np.searchsorted(today[:-1], rng.random()))
                 for key in look_for(wanted, catalog[wanted], search, world.typo_rate, rng):
                     time, requests = time + rng.randrange(120, 500), requests + 1
                     ids = (session, user, f"{session}-{searches}", f"{session}-r{requests}")
                     shown = [catalog.item_id[index] for index in key.shown]
-                    rows.append((*ids, time, key.prefix, shown, key.clicked, key.action))
+                    rows.append((*ids, time, key.prefix, shown, key.clicked, key.action, country))
                 time += rng.randrange(5_000, 120_000)
         columns = list(zip(*rows, strict=True)) or [()] * len(_KEYSTROKES)
-        yield pa.table(columns, schema=_KEYSTROKES)
+        table = pa.table(columns, schema=_KEYSTROKES)
+        yield table if world.home_language else table.drop_columns("country")
         monitor.count("Simulating sessions", first + len(part), sessions)
+
+
+def _demand_by_country(
+    catalog: Catalog, world: World, fields: Fields, users: int
+) -> tuple[dict[str, Float[np.ndarray, "days items"]], list[str]]:
+    """Each country's cumulative demand, and each user's country, which the world's seed fixes."""
+    chance = demand(catalog, world, fields)
+    if not world.home_language:
+        return {"": chance.cumsum(axis=1)}, [""] * users
+    places = countries(fields, chance[-1])
+    cumulative = {
+        place.code: favouring(chance, place.is_home, world.home_language).cumsum(axis=1)
+        for place in places
+    }
+    rng = random.Random(f"countries {world.seed}")
+    homes = rng.choices(places, [place.share for place in places], k=users)
+    return cumulative, [home.code for home in homes]
