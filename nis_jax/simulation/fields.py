@@ -27,3 +27,7 @@ def read_fields(path: str, options: ReadOptions) -> Fields:
 
 def values(cell: str | None) -> list[str]:
     return [value.strip() for value in (cell or "").split("|") if value.strip()]
+
+
+def row_of(fields: Fields, item: int) -> dict[str, str | None]:
+    return {name: column[item] for name, column in fields.items()}

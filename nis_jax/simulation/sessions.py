@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from nis_jax.retrieval.plain import PlainSearch
 from nis_jax.runtime import storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.countries import countries, favouring
-from nis_jax.simulation.fields import Fields
+from nis_jax.simulation.fields import Fields, row_of
 from nis_jax.simulation.typist import look_for
 from nis_jax.simulation.world import DAYS, World, demand
 
@@ -103,7 +103,7 @@ def keystrokes(
     catalog: Catalog, sessions: int, seed: int, world: World, monitor: Monitor, fields: Fields
 ) -> Iterator[pa.Table]:
     """Tables with a row for each keystroke, in order of the sessions' start."""
-    rng, search = random.Random(seed), PlainSearch(catalog).search
+    rng, search = random.Random(seed), forgiving(PlainSearch(catalog).search)
     users = 1 + sessions // SESSIONS_PER_USER
     cumulative, country_of = _demand_by_country(catalog, world, fields, users)
     starts = sorted(rng.randrange(DAYS * DAY_MS) for _ in range(sessions))
@@ -119,7 +119,8 @@ def keystrokes(
             while searches == 0 or rng.random() < SEARCHES_AGAIN:
                 searches += 1
                 wanted = int(np.searchsorted(today[:-1], rng.random()))
-                for key in look_for(wanted, catalog[wanted], search, world.typo_rate, rng):
+                item, row = catalog[wanted], row_of(fields, wanted)
+                for key in look_for(wanted, item, search, world.typo_rate, rng, row):
                     time, requests = time + rng.randrange(120, 500), requests + 1
                     ids = (session, user, f"{session}-{searches}", f"{session}-r{requests}")
                     shown = [catalog.item_id[index] for index in key.shown]
@@ -129,6 +130,21 @@ def keystrokes(
         table = pa.table(columns, schema=_KEYSTROKES)
         yield table if world.home_language else table.drop_columns("country")
         monitor.count("Simulating sessions", first + len(part), sessions)
+
+
+def forgiving(search: Callable[[str], tuple[int, ...]]) -> Callable[[str], tuple[int, ...]]:
+    """If a query finds nothing, leaves out one word, the shortest first.
+
+    Otherwise no log would have a click for "hello by adele", and no model could learn from one.
+    """
+
+    def forgiving_search(prefix: str) -> tuple[int, ...]:
+        words, shown = prefix.split(), search(prefix)
+        for at in sorted(range(len(words)), key=lambda at: len(words[at])):
+            shown = shown or search(" ".join(words[:at] + words[at + 1 :]))
+        return shown
+
+    return forgiving_search
 
 
 def _demand_by_country(

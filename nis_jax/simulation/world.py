@@ -22,14 +22,14 @@ OTHER_FRESHNESS = 0.01
 class World:
     seed: int = 0
     """Fixes demand. Logs from one world with different typists are samples of the same week."""
-    skew: float = 1.0
+    skew: float = 0.8
     """The exponent of Zipf's law for demand."""
-    taste: float = 1.0
+    taste: float = 1.5
     """How much of an item's appeal is hidden from the catalog, relative to its popularity."""
     drift: float = 0.15
     """The standard deviation of each day's change in appeal, on the same scale."""
     podcast_share: float = 0.25
-    typo_rate: float = 0.072
+    typo_rate: float = 0.068
     """The chance of a slip on each key, in a music search."""
     home_language: float = 0.0
     """The share of searches in which people keep to their country's language."""
