@@ -1,16 +1,22 @@
 import json
 import random
 from collections import Counter
+from datetime import datetime
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
-from helpers import nis, write_csv
+from helpers import nis, write_catalog, write_csv
 
 from nis_jax import NisError
 from nis_jax.core.catalog import Catalog, Item, built_in_catalog
+from nis_jax.io.options import ReadOptions
+from nis_jax.io.reader import read_log
+from nis_jax.simulation.calibration import REAL, measure
+from nis_jax.simulation.people import Population, population
 from nis_jax.simulation.queries import at_click, query_for
-from nis_jax.simulation.sessions import simulate
+from nis_jax.simulation.sessions import is_simulated, simulate
 from nis_jax.simulation.world import World, demand
 
 HELLO = Item("hello", "Hello", "Adele", "track")
@@ -163,3 +169,108 @@ def test_the_log_has_clicks_for_queries_with_an_extra_word(tmp_path):
     simulate(Catalog.of([HELLO]), tmp_path / "logs.csv", sessions=500)
     clicked = duckdb.read_csv(tmp_path / "logs.csv").filter("click = 1").select("prefix")
     assert any(prefix.startswith("hello by a") for (prefix,) in clicked.fetchall())
+
+
+def test_people_are_calibrated_to_real_listeners():
+    catalog = made_up_catalog(4000)
+    measured = measure(population(catalog, people=60, searches=5400), catalog)
+    # No artist here has more than nine tracks, and there are only 60 people.
+    wider = {"Played artists, median plays": 20, "People with twice the median plays": 0.08}
+    for name, real in REAL.items():
+        margin = 0.2 * real if real > 1 else min(0.05, 0.6 * real)
+        assert measured[name] == pytest.approx(real, abs=wider.get(name, margin)), name
+
+
+def test_the_figures_count_only_a_persons_own_earlier_plays():
+    catalog = Catalog.of(
+        [HELLO, Item("adele", "Adele", "", "artist"), Item("skyfall", "Skyfall", "Adele", "track")]
+    )
+
+    def table(rows, **columns):
+        users, items, days = zip(*rows, strict=True)
+        times = [datetime(2024, 1, day) for day in days]
+        return pa.table({"user_id": users, "item_id": items, "timestamp": times, **columns})
+
+    plays = [("a", "hello", 1), ("a", "hello", 2), ("a", "skyfall", 9), ("b", "skyfall", 1)]
+    clicks = [("a", "hello", 5), ("a", "skyfall", 5), ("a", "adele", 10), ("a", "adele", 20)]
+    searches = table(clicks, session_id=list("1234"), prefix=["hel"] * 4, kind=["start"] * 4)
+    measured = measure(Population(table(plays), searches), catalog)
+    assert measured["Tracks played before"] == 0.5
+    assert measured["Tracks whose artist was played before"] == 1
+    assert measured["Played tracks, median plays"] == 2
+    assert measured["Played artists, median plays"] == 3
+    assert measured["Played artists, last within a week"] == 0.5
+    assert measured["Chosen in an earlier search"] == 0.25
+
+
+def plays_by_person(catalog, **options):
+    """How often each person played each item."""
+    plays = population(catalog, people=80, searches=0, plays=300, **options).plays
+    _, person = np.unique(plays["user_id"].to_pylist(), return_inverse=True)
+    counts = np.zeros((80, len(catalog)))
+    np.add.at(counts, (person, [catalog.index[i] for i in plays["item_id"].to_pylist()]), 1)
+    return counts
+
+
+def test_strangers_share_the_tastes_of_their_world():
+    catalog = Catalog.of(Item(str(n), f"artist {n}", type="artist") for n in range(200))
+
+    def liked_together(**options):
+        played = plays_by_person(catalog, **options) > 0
+        centred = played - played.mean(axis=0)
+        return (centred.T @ centred)[np.triu_indices(200, 1)]
+
+    ours = liked_together(seed=0)
+    assert 0.15 < np.corrcoef(ours, liked_together(seed=1))[0, 1] < 0.9
+    assert np.corrcoef(ours, liked_together(world=World(seed=1)))[0, 1] < 0.05
+
+
+def test_tastes_follow_the_catalogs_genres():
+    catalog = Catalog.of(Item(str(n), f"artist {n}", type="artist") for n in range(400))
+    counts = plays_by_person(catalog, fields={"genres": [f"genre {n // 40}" for n in range(400)]})
+    by_genre = counts.reshape(80, 10, 40).sum(axis=2)
+    by_last_digit = counts.reshape(80, 40, 10).sum(axis=1)
+    assert by_genre.max(axis=1).mean() > 1.4 * by_last_digit.max(axis=1).mean()
+
+
+def test_people_with_tastes_favour_their_language():
+    catalog = Catalog.of(Item(f"{code}{n}", "song") for code in ("de", "fr") for n in range(300))
+    fields = {"language": [item_id[:2] for item_id in catalog.item_id]}
+    people = population(catalog, 20, 400, world=World(home_language=0.9), plays=300, fields=fields)
+    at_home = [row["item_id"][:2] == row["country"].lower() for row in people.searches.to_pylist()]
+    assert np.mean(at_home) > 0.8
+
+
+@pytest.mark.parametrize("kind", ["track", "artist", "album", "playlist", "show", "episode", ""])
+def test_a_catalog_of_one_item_has_listeners(kind):
+    people = population(Catalog.of([Item("a", "Hello", type=kind)]), 3, searches=5, plays=2)
+    assert people.searches["item_id"].to_pylist() == ["a"] * 5
+    assert set(people.plays["item_id"].to_pylist()) == {"a"}
+
+
+def test_a_chosen_track_is_usually_played_right_after():
+    people = population(made_up_catalog(200), people=5, searches=300, plays=500)
+    searches, plays = people.searches, people.plays  # noqa: F841
+    [(share,)] = duckdb.sql("""
+        SELECT avg(EXISTS (
+            FROM plays p WHERE p.user_id = s.user_id AND p.item_id = s.item_id
+                AND p.timestamp BETWEEN s.timestamp AND s.timestamp + INTERVAL 1 MINUTE
+        )::INT) FROM searches s WHERE item_id LIKE 'track%'
+    """).fetchall()
+    assert 0.8 < share < 0.98
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl.gz"])
+def test_the_command_writes_peoples_plays_and_a_log_that_is_marked_as_simulated(tmp_path, ending):
+    path = write_catalog(tmp_path / "catalog.csv", made_up_catalog(50))
+    logs, plays = tmp_path / f"logs.{ending}", tmp_path / f"plays.{ending}"
+    command = ["simulate", "--catalog", path, "--people", 3, "--plays", 100, "--seed", 12345]
+    nis(*command, "--out", logs, "--history-out", plays)
+
+    assert duckdb.sql(f"FROM '{plays}'").columns == ["user_id", "item_id", "timestamp"]
+    assert duckdb.sql(f"SELECT sum(click) FROM '{logs}'").fetchall() == [(270,)]
+    assert is_simulated(read_log([logs], path, ReadOptions()).parts[0])
+    with pytest.raises(NisError, match="exists"):
+        nis(*command, "--out", tmp_path / "new.csv", "--history-out", plays)
+    with pytest.raises(NisError, match="the same file"):
+        nis(*command, "--out", logs, "--history-out", logs, "--overwrite")

@@ -38,8 +38,17 @@ def simulate(
         str | None, Option(metavar="FILE", help="Default: the built-in catalog.")
     ] = None,
     config: options.ConfigFile = None,
-    sessions: Annotated[int, Option(min=1)] = 20_000,
-    seed: Annotated[int, Option(min=0, help="Picks the typists.")] = 0,
+    sessions: Annotated[
+        int | None, Option(min=1, help="Default: 20,000, or 90 for each of --people.")
+    ] = None,
+    people: Annotated[
+        int | None, Option(min=1, help="Simulate people with tastes, and log only their clicks.")
+    ] = None,
+    history_out: Annotated[
+        str | None, Option(metavar="FILE", help="Where to write those people's year of plays.")
+    ] = None,
+    plays: Annotated[int, Option(min=1, help="The median person's plays in the year.")] = 15_000,
+    seed: Annotated[int, Option(min=0, help="Picks the typists or people.")] = 0,
     overwrite: options.Overwrite = False,
     world_seed: Annotated[int, Option(min=0, help="Picks the demand.", rich_help_panel=_WORLD)] = 0,
     skew: Annotated[float | None, Option(rich_help_panel=_WORLD)] = None,
@@ -55,18 +64,21 @@ def simulate(
     column: options.Columns = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
-    """Write a week of simulated keystroke logs over a catalog."""
-    from etils import epath
-
+    """Write a week of simulated keystroke logs, or simulated people's clicks and plays."""
     from nis_jax.cli.console import ConsoleMonitor
     from nis_jax.core.catalog import built_in_catalog
     from nis_jax.io.items import read_catalog
     from nis_jax.simulation import sessions as simulation
     from nis_jax.simulation.fields import read_fields
+    from nis_jax.simulation.people import SEARCHES_EACH, population
     from nis_jax.simulation.world import World
+    from nis_jax.simulation.writing import write_table
 
-    if epath.Path(out).exists() and not overwrite:
-        raise NisError(f"{out} exists. Pass --overwrite to replace it.")
+    if history_out and not people:
+        raise NisError("--history-out needs people to have a history. Add --people 100.")
+    if people and typo_rate is not None:
+        raise NisError("--typo-rate applies to keystroke logs only. Leave it out with --people.")
+    _check_outputs([out, history_out] if history_out else [out], overwrite)
     given = {"skew": skew, "drift": drift, "typo_rate": typo_rate}
     given |= {"home_language": home_language, "freshness": freshness}
     world = World(world_seed, **{name: value for name, value in given.items() if value is not None})
@@ -74,7 +86,37 @@ def simulate(
     reading = options.read_options(column, encoding, config=config)
     items, fields = read_catalog(path, reading), read_fields(path, reading)
     with ConsoleMonitor() as monitor:
-        rows = simulation.simulate(
-            items, out, sessions=sessions, seed=seed, world=world, fields=fields, monitor=monitor
-        )
+        if people:
+            searches = sessions or SEARCHES_EACH * people
+            made = population(
+                items, people, searches, seed, world, plays, fields=fields, monitor=monitor
+            )
+            if history_out:
+                rows = write_table(made.plays, history_out)
+                monitor.notice(f"Wrote {rows:,} simulated plays to {history_out}")
+            rows = write_table(made.searches, out)
+        else:
+            rows = simulation.simulate(
+                items,
+                out,
+                sessions=sessions or 20_000,
+                seed=seed,
+                world=world,
+                fields=fields,
+                monitor=monitor,
+            )
         monitor.notice(f"Wrote {rows:,} simulated rows to {out}")
+
+
+def _check_outputs(names: list[str], overwrite: bool) -> None:
+    from etils import epath
+
+    from nis_jax.runtime import storage
+    from nis_jax.simulation.writing import format_of
+
+    if len(set(map(storage.resolved, names))) < len(names):
+        raise NisError("--out and --history-out name the same file. Give each its own.")
+    for path in map(epath.Path, names):
+        format_of(path)
+        if path.exists() and not overwrite:
+            raise NisError(f"{path} exists. Pass --overwrite to replace it.")

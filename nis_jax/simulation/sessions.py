@@ -3,7 +3,6 @@
 import hashlib
 import random
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +10,15 @@ from etils import epath
 from jaxtyping import Bool, Float, Int
 
 from nis_jax.core.catalog import Catalog
-from nis_jax.core.errors import NisError
 from nis_jax.core.lists import Lists
-from nis_jax.io.database import literal, open_database
+from nis_jax.io.database import open_database
 from nis_jax.retrieval.plain import PlainSearch
-from nis_jax.runtime import storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.countries import countries, favouring
 from nis_jax.simulation.fields import Fields, row_of
 from nis_jax.simulation.typist import look_for
 from nis_jax.simulation.world import DAYS, World, demand
+from nis_jax.simulation.writing import format_of, write_rows
 
 WEEK_STARTS_MS = 1_704_067_200_000  # Monday 1 January 2024.
 DAY_MS = 86_400_000
@@ -30,6 +28,7 @@ SESSIONS_AT_ONCE = 2000
 USER_ID = "simulated-user-{}"
 """It marks the logs as simulated, in every format and in the datasets made from them."""
 USERS_LOOKED_FOR = 10_000
+SEEDS_TOLD_APART, PEOPLE_LOOKED_FOR = 1000, 30
 
 _KEYSTROKES = pa.schema(
     {
@@ -50,12 +49,6 @@ _ROWS = """
         FROM keystrokes
     )
 """
-_FORMATS = {
-    ".parquet": "FORMAT parquet, COMPRESSION zstd",
-    ".csv": "FORMAT csv",
-    ".tsv": "FORMAT csv, DELIMITER '\t'",
-    ".jsonl": "FORMAT json",
-}
 
 
 def simulate(
@@ -70,19 +63,18 @@ def simulate(
 ) -> int:
     """Writes a log in the format that the name's ending gives. Returns its number of rows."""
     out, world, monitor = epath.Path(out), world or World(), monitor or Monitor()
-    ending = Path(out.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
-    if ending not in _FORMATS:
-        raise NisError(f"{out}: expected a name that ends in {', '.join(_FORMATS)}.")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    format_of(out)  # A wrong name is refused before the work is done.
     with open_database() as database:
         for table in keystrokes(catalog, sessions, seed, world, monitor, fields or {}):
             database.connection.register("part", table)
             database.run("CREATE TABLE IF NOT EXISTS keystrokes AS FROM part LIMIT 0")
             database.run("INSERT INTO keystrokes FROM part")
-        local = database.folder / out.name.lower()
-        rows: int = database.value(f"COPY ({_ROWS}) TO {literal(local)} ({_FORMATS[ending]})")
-        storage.copy(local, out)
-    return rows
+        return write_rows(database, _ROWS, out)
+
+
+def person_id(seed: int, person: int) -> str:
+    """The user ID of a person with tastes. Seeds wrap, so that `is_simulated` can try them all."""
+    return USER_ID.format(f"{seed % SEEDS_TOLD_APART}-{person}")
 
 
 def is_simulated(lists: Lists) -> bool:
@@ -90,7 +82,10 @@ def is_simulated(lists: Lists) -> bool:
 
     Lists keep only a hash of each user's ID: the last 8 bytes of its MD5.
     """
-    names = (USER_ID.format(number).encode() for number in range(USERS_LOOKED_FOR))
+    ids = [USER_ID.format(number) for number in range(USERS_LOOKED_FOR)]
+    for seed in range(SEEDS_TOLD_APART):
+        ids += [person_id(seed, person) for person in range(PEOPLE_LOOKED_FOR)]
+    names = map(str.encode, ids)
     hashes = b"".join(hashlib.md5(name, usedforsecurity=False).digest()[8:] for name in names)
     return bool(np.isin(np.frombuffer(hashes, "<u8"), np.unique(lists.user)).any())
 
