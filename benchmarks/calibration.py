@@ -7,11 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from nis_jax.core.catalog import Catalog
-from nis_jax.io.items import read_catalog
-from nis_jax.io.options import ReadOptions
 from nis_jax.retrieval.plain import PlainSearch
 from nis_jax.simulation.calibration import REAL, measure
-from nis_jax.simulation.fields import read_fields
+from nis_jax.simulation.fields import read_with_fields
 from nis_jax.simulation.people import SEARCHES_EACH, Population, population
 from nis_jax.simulation.sessions import forgiving
 from nis_jax.simulation.shelves import creators_of, types_of
@@ -42,16 +40,16 @@ def without_history(people: Population, catalog: Catalog) -> str:
 
 
 def main(path: str, count: str = "1000") -> None:
-    catalog, fields = read_catalog(path), read_fields(path, ReadOptions())
+    catalog = read_with_fields(path)
     start = time.process_time()
-    people = population(catalog, int(count), int(count) * SEARCHES_EACH, fields=fields)
+    people = population(catalog, int(count), int(count) * SEARCHES_EACH)
     seconds = time.process_time() - start
     print(f"{len(catalog):,} items, {len(people.plays):,} plays, {seconds:.0f} s of CPU time")
 
     for name, value in measure(people, catalog).items():
         simulated = "-" if value is None else f"{round(value, 3):g}"
         print(f"| {name} | {REAL[name]:g} | {simulated} |")
-    others = population(catalog, OTHER_PEOPLE, 0, seed=1, fields=fields)
+    others = population(catalog, OTHER_PEOPLE, 0, seed=1)
     print("Without history:", without_history(people, popular_among(others, catalog)))
 
 

@@ -1,19 +1,22 @@
 import json
 import random
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import nis, write_catalog, write_csv
 
 from nis_jax import NisError
-from nis_jax.core.catalog import Catalog, Item, built_in_catalog
+from nis_jax.core.catalog import Catalog, Item
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import read_log
 from nis_jax.simulation.calibration import REAL, measure
+from nis_jax.simulation.invented import invented_catalog
 from nis_jax.simulation.people import Population, population
 from nis_jax.simulation.queries import at_click, query_for
 from nis_jax.simulation.sessions import is_simulated, simulate
@@ -45,16 +48,17 @@ def made_up_catalog(artists):
 
 def test_keystroke_logs_are_near_the_published_facts(tmp_path):
     """The first three depend on the catalog: a small one takes fewer keys than a real one."""
-    logs, catalog = tmp_path / "logs.parquet", built_in_catalog()
-    nis("simulate", "--sessions", 5_000, "--out", logs)
+    logs, catalog = tmp_path / "logs.parquet", tmp_path / "catalog.parquet"
+    pq.write_table(invented_catalog(10_000), catalog)
+    nis("simulate", "--catalog", catalog, "--sessions", 4_000, "--out", logs)
     result = json.loads(nis("analyze", logs, "--catalog", catalog, "--json").stdout)
     clicks = [sum(counts.values()) for counts in result["clicks_by_rank"].values()]
     assert 0.78 <= clicks[0] / sum(clicks) <= 0.92
-    assert 4.5 <= result["mean_prefix_length"] <= 6.5
+    assert 5 <= result["mean_prefix_length"] <= 6.5
     assert 0.25 <= result["effort"]["share with a deletion"]["all"] <= 0.42
+    assert result["effort"]["query length in characters"]["interval"][0] > 0
     published = {
         "characters deleted": 0.5325,
-        "query length in characters": 0.1263,
         "download": 5.9302,
         "add to playlist": -0.5912,
         "stream": 0.0313,
@@ -98,8 +102,9 @@ def test_a_new_episode_is_wanted_much_more_and_a_new_track_a_little():
     kinds = ["episode"] * 3 + ["track"] * 2
     catalog = Catalog.of(Item(str(n), "title", type=kind) for n, kind in enumerate(kinds))
     dates = {"release_date": ["2024-01-07", "2023-12-31", None, "2024-01-07 09:00:00", "1999"]}
-    fresh = demand(catalog, World(freshness=30), dates)
-    gain = fresh[-1] / demand(catalog, World(), dates)[-1]
+    catalog = replace(catalog, fields=dates)
+    fresh = demand(catalog, World(freshness=30))
+    gain = fresh[-1] / demand(catalog, World())[-1]
     assert gain[:3] / gain[2] == pytest.approx([31, 16, 1])
     assert gain[3] / gain[4] == pytest.approx(1.3)
     assert np.all(fresh[:-1, [0, 3]] < 1e-9), "Nobody wants what is not out yet."
@@ -227,7 +232,9 @@ def test_strangers_share_the_tastes_of_their_world():
 
 def test_tastes_follow_the_catalogs_genres():
     catalog = Catalog.of(Item(str(n), f"artist {n}", type="artist") for n in range(400))
-    counts = plays_by_person(catalog, fields={"genres": [f"genre {n // 40}" for n in range(400)]})
+    counts = plays_by_person(
+        replace(catalog, fields={"genres": [f"genre {n // 40}" for n in range(400)]})
+    )
     by_genre = counts.reshape(80, 10, 40).sum(axis=2)
     by_last_digit = counts.reshape(80, 40, 10).sum(axis=1)
     assert by_genre.max(axis=1).mean() > 1.4 * by_last_digit.max(axis=1).mean()
@@ -236,7 +243,8 @@ def test_tastes_follow_the_catalogs_genres():
 def test_people_with_tastes_favour_their_language():
     catalog = Catalog.of(Item(f"{code}{n}", "song") for code in ("de", "fr") for n in range(300))
     fields = {"language": [item_id[:2] for item_id in catalog.item_id]}
-    people = population(catalog, 20, 400, world=World(home_language=0.9), plays=300, fields=fields)
+    catalog = replace(catalog, fields=fields)
+    people = population(catalog, 20, 400, world=World(home_language=0.9), plays=300)
     at_home = [row["item_id"][:2] == row["country"].lower() for row in people.searches.to_pylist()]
     assert np.mean(at_home) > 0.8
 

@@ -67,9 +67,8 @@ def simulate(
     """Write a week of simulated keystroke logs, or simulated people's clicks and plays."""
     from nis_jax.cli.console import ConsoleMonitor
     from nis_jax.core.catalog import built_in_catalog
-    from nis_jax.io.items import read_catalog
     from nis_jax.simulation import sessions as simulation
-    from nis_jax.simulation.fields import read_fields
+    from nis_jax.simulation.fields import read_with_fields
     from nis_jax.simulation.people import SEARCHES_EACH, population
     from nis_jax.simulation.world import World
     from nis_jax.simulation.writing import write_table
@@ -84,26 +83,18 @@ def simulate(
     world = World(world_seed, **{name: value for name, value in given.items() if value is not None})
     path = catalog or built_in_catalog()
     reading = options.read_options(column, encoding, config=config)
-    items, fields = read_catalog(path, reading), read_fields(path, reading)
+    items = read_with_fields(path, reading)
     with ConsoleMonitor() as monitor:
         if people:
             searches = sessions or SEARCHES_EACH * people
-            made = population(
-                items, people, searches, seed, world, plays, fields=fields, monitor=monitor
-            )
+            made = population(items, people, searches, seed, world, plays, monitor=monitor)
             if history_out:
                 rows = write_table(made.plays, history_out)
                 monitor.notice(f"Wrote {rows:,} simulated plays to {history_out}")
             rows = write_table(made.searches, out)
         else:
             rows = simulation.simulate(
-                items,
-                out,
-                sessions=sessions or 20_000,
-                seed=seed,
-                world=world,
-                fields=fields,
-                monitor=monitor,
+                items, out, sessions=sessions or 20_000, seed=seed, world=world, monitor=monitor
             )
         monitor.notice(f"Wrote {rows:,} simulated rows to {out}")
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
-from nis_jax.simulation.fields import Fields, values
+from nis_jax.simulation.fields import values
 
 MOST_LANGUAGES = 12
 # Any other language gives its own code to a country, as "de" does to DE.
@@ -32,9 +33,9 @@ class Country(NamedTuple):
     """Whether each item is in its language."""
 
 
-def countries(fields: Fields, chance: Float[np.ndarray, " items"]) -> list[Country]:
+def countries(catalog: Catalog, chance: Float[np.ndarray, " items"]) -> list[Country]:
     """Those of the most wanted languages. Small ones get more than their share of people."""
-    languages = np.array([_language(cell) for cell in fields.get("language", ())], np.str_)
+    languages = np.array([_language(cell) for cell in catalog.fields.get("language", ())], np.str_)
     wanted = {name: chance[languages == name].sum() for name in np.unique(languages) if name}
     if not wanted:
         raise NisError("home_language needs a catalog with a language column that is not empty.")

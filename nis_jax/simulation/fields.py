@@ -1,33 +1,32 @@
 """A catalog's own columns, as the simulator reads them."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
-from nis_jax.core.errors import NisError
+from nis_jax.core.catalog import Catalog
+from nis_jax.core.text import column_key
+from nis_jax.io.columns import CATALOG
+from nis_jax.io.database import open_database
+from nis_jax.io.files import find_files, open_table
 from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
-
-Fields = Mapping[str, Sequence[str | None]]
-"""Columns of text, in the catalog's order. A list has | between its values."""
 
 USED = ("language", "release_date", "genres", "featured", "album")
 
 
-def read_fields(path: str, options: ReadOptions) -> Fields:
-    """Those of the `USED` columns that the catalog's file has."""
-    fields = {}
-    for name in USED:
-        # The reader keeps only its own columns, so this one goes in the place of the aliases.
-        as_aliases = replace(options, columns={**options.columns, "catalog.aliases": name})
-        with suppress(NisError):
-            fields[name] = read_catalog(path, as_aliases).aliases
-    return fields
+def read_with_fields(path: str, options: ReadOptions | None = None) -> Catalog:
+    """The catalog with those of the `USED` columns that it has, whatever a config names."""
+    options, names = options or ReadOptions(), list(USED)
+    with open_database() as database:
+        for file in find_files([path], CATALOG.kind):
+            with open_table(database, file, CATALOG, options) as sheet:
+                keys = set(map(column_key, sheet.header))
+            names = [name for name in names if not keys or column_key(name) in keys]
+    return read_catalog(path, replace(options, catalog_features=names))
 
 
 def values(cell: str | None) -> list[str]:
     return [value.strip() for value in (cell or "").split("|") if value.strip()]
 
 
-def row_of(fields: Fields, item: int) -> dict[str, str | None]:
-    return {name: column[item] for name, column in fields.items()}
+def row_of(catalog: Catalog, item: int) -> dict[str, str | None]:
+    return {name: catalog.fields[name][item] for name in USED if name in catalog.fields}

@@ -8,14 +8,15 @@ import pyarrow as pa
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
+from nis_jax.core.times import DAY_MS
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.choices import choices, plays_after
-from nis_jax.simulation.fields import Fields, row_of
+from nis_jax.simulation.fields import row_of
 from nis_jax.simulation.listening import YEAR, Plays, year_of_plays
 from nis_jax.simulation.queries import at_click, query_for
-from nis_jax.simulation.sessions import DAY_MS, WEEK_STARTS_MS, person_id
+from nis_jax.simulation.sessions import person_id
 from nis_jax.simulation.tastes import Tastes
-from nis_jax.simulation.world import DAYS, World
+from nis_jax.simulation.world import DAYS, WEEK_STARTS_MS, World
 
 YEAR_STARTS_MS = WEEK_STARTS_MS + DAYS * DAY_MS - YEAR * 1000
 """The year ends with the week of the keystroke logs."""
@@ -40,19 +41,18 @@ def population(
     world: World | None = None,
     plays: int = 15_000,
     *,
-    fields: Fields | None = None,
     monitor: Monitor | None = None,
 ) -> Population:
     """`searches` is the number that they make in all, and `plays` is the median person's.
 
     Two seeds in one world give different people, whose tastes are mixed from the same clusters.
     """
-    world, fields, monitor = world or World(), fields or {}, monitor or Monitor()
+    world, monitor = world or World(), monitor or Monitor()
     if min(len(catalog), people, plays) < 1 or searches < 0:
         raise NisError("Expected at least 1 item, 1 person and 1 play, and 0 or more searches.")
     if world.freshness:
         raise NisError("freshness applies to keystroke logs only. Leave it out to simulate people.")
-    tastes = Tastes(catalog, world, fields)
+    tastes = Tastes(catalog, world)
     rng = np.random.default_rng([world.seed, 2, seed])
     searches_of = rng.multinomial(searches, rng.dirichlet(np.full(people, 3.0)))
 
@@ -67,7 +67,7 @@ def population(
 
     user_ids = pa.array([person_id(seed, person) for person in range(people)])
     item_ids = pa.array(catalog.item_id, pa.string())
-    log = _with_queries(_table(chosen, user_ids, item_ids), chosen, catalog, fields, seed)
+    log = _with_queries(_table(chosen, user_ids, item_ids), chosen, catalog, seed)
     if world.home_language:
         log = log.append_column("country", pa.array(countries, pa.string()))
     return Population(_table(played, user_ids, item_ids), log.sort_by("timestamp"))
@@ -96,12 +96,10 @@ def _table(by_person: list[Plays], user_ids: pa.Array, item_ids: pa.Array) -> pa
     return pa.Table.from_batches(batches)
 
 
-def _with_queries(
-    clicks: pa.Table, chosen: list[Plays], catalog: Catalog, fields: Fields, seed: int
-) -> pa.Table:
+def _with_queries(clicks: pa.Table, chosen: list[Plays], catalog: Catalog, seed: int) -> pa.Table:
     rng = random.Random(f"queries {seed}")
     items = np.concatenate([each.item for each in chosen]).tolist()
-    queries = [query_for(catalog[item], rng, row_of(fields, item)) for item in items]
+    queries = [query_for(catalog[item], rng, row_of(catalog, item)) for item in items]
     return pa.table(
         {
             "session_id": pa.array([f"p{seed}-{n}" for n in range(len(items))], pa.string()),

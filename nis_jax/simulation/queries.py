@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import regex
 
-from nis_jax.core.catalog import INTENT_OF_TYPE, PODCAST, Item
+from nis_jax.core.catalog import INTENT_OF_TYPE, PODCAST, Item, usual_type
 from nis_jax.simulation import misspelling
 from nis_jax.simulation.fields import values
 
@@ -119,7 +119,7 @@ def _names(item: Item, fields: Mapping[str, str | None], rng: random.Random) -> 
         return [as_typed(name, accents) for name in names]
 
     return _Names(
-        type=item.type,
+        type=usual_type(item.type),
         title=as_typed(title, accents),
         creator=as_typed(item.creator, accents),
         aliases=typed(values(item.aliases)),

@@ -11,17 +11,16 @@ from jaxtyping import Bool, Float, Int
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.lists import Lists
+from nis_jax.core.times import DAY_MS
 from nis_jax.io.database import open_database
 from nis_jax.retrieval.plain import PlainSearch
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.countries import countries, favouring
-from nis_jax.simulation.fields import Fields, row_of
+from nis_jax.simulation.fields import row_of
 from nis_jax.simulation.typist import look_for
-from nis_jax.simulation.world import DAYS, World, demand
+from nis_jax.simulation.world import DAYS, WEEK_STARTS_MS, World, demand
 from nis_jax.simulation.writing import format_of, write_rows
 
-WEEK_STARTS_MS = 1_704_067_200_000  # Monday 1 January 2024.
-DAY_MS = 86_400_000
 SEARCHES_AGAIN = 0.15
 SESSIONS_PER_USER = 3
 SESSIONS_AT_ONCE = 2000
@@ -58,14 +57,13 @@ def simulate(
     sessions: int,
     seed: int = 0,
     world: World | None = None,
-    fields: Fields | None = None,
     monitor: Monitor | None = None,
 ) -> int:
     """Writes a log in the format that the name's ending gives. Returns its number of rows."""
     out, world, monitor = epath.Path(out), world or World(), monitor or Monitor()
     format_of(out)  # A wrong name is refused before the work is done.
     with open_database() as database:
-        for table in keystrokes(catalog, sessions, seed, world, monitor, fields or {}):
+        for table in keystrokes(catalog, sessions, seed, world, monitor):
             database.connection.register("part", table)
             database.run("CREATE TABLE IF NOT EXISTS keystrokes AS FROM part LIMIT 0")
             database.run("INSERT INTO keystrokes FROM part")
@@ -95,12 +93,12 @@ def in_simulated_week(time: Int[np.ndarray, " times"]) -> Bool[np.ndarray, " tim
 
 
 def keystrokes(
-    catalog: Catalog, sessions: int, seed: int, world: World, monitor: Monitor, fields: Fields
+    catalog: Catalog, sessions: int, seed: int, world: World, monitor: Monitor
 ) -> Iterator[pa.Table]:
     """Tables with a row for each keystroke, in order of the sessions' start."""
     rng, search = random.Random(seed), forgiving(PlainSearch(catalog).search)
     users = 1 + sessions // SESSIONS_PER_USER
-    cumulative, country_of = _demand_by_country(catalog, world, fields, users)
+    cumulative, country_of = _demand_by_country(catalog, world, users)
     starts = sorted(rng.randrange(DAYS * DAY_MS) for _ in range(sessions))
     for first in range(0, sessions, SESSIONS_AT_ONCE):
         rows = []
@@ -114,7 +112,7 @@ def keystrokes(
             while searches == 0 or rng.random() < SEARCHES_AGAIN:
                 searches += 1
                 wanted = int(np.searchsorted(today[:-1], rng.random()))
-                item, row = catalog[wanted], row_of(fields, wanted)
+                item, row = catalog[wanted], row_of(catalog, wanted)
                 for key in look_for(wanted, item, search, world.typo_rate, rng, row):
                     time, requests = time + rng.randrange(120, 500), requests + 1
                     ids = (session, user, f"{session}-{searches}", f"{session}-r{requests}")
@@ -143,13 +141,13 @@ def forgiving(search: Callable[[str], tuple[int, ...]]) -> Callable[[str], tuple
 
 
 def _demand_by_country(
-    catalog: Catalog, world: World, fields: Fields, users: int
+    catalog: Catalog, world: World, users: int
 ) -> tuple[dict[str, Float[np.ndarray, "days items"]], list[str]]:
     """Each country's cumulative demand, and each user's country, which the world's seed fixes."""
-    chance = demand(catalog, world, fields)
+    chance = demand(catalog, world)
     if not world.home_language:
         return {"": chance.cumsum(axis=1)}, [""] * users
-    places = countries(fields, chance[-1])
+    places = countries(catalog, chance[-1])
     cumulative = {
         place.code: favouring(chance, place.is_home, world.home_language).cumsum(axis=1)
         for place in places

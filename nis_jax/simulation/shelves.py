@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from nis_jax.core.catalog import Catalog
+from nis_jax.core.catalog import Catalog, usual_type
 
 Items = Int[np.ndarray, " items"]
 Creators = Int[np.ndarray, " creators"]
@@ -16,7 +16,7 @@ def types_of(catalog: Catalog) -> np.ndarray:
     """Each item's type. A "podcast" is a show, and a type that we do not know is a track."""
     known = {name: name for name in ("artist", "album", "playlist", "show", "episode")}
     known["podcast"] = "show"
-    return np.array([known.get(kind, "track") for kind in catalog.type])
+    return np.array([known.get(usual_type(kind), "track") for kind in catalog.type])
 
 
 def creators_of(catalog: Catalog) -> Items:

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.simulation.countries import countries, favouring
-from nis_jax.simulation.fields import Fields, values
+from nis_jax.simulation.fields import values
 from nis_jax.simulation.shelves import Items, Shelf, creators_of, draw, types_of
 from nis_jax.simulation.world import World, demand
 
@@ -27,9 +27,9 @@ class Taste(NamedTuple):
 class Tastes:
     """What all people of one world share. It depends on the world's seed alone."""
 
-    def __init__(self, catalog: Catalog, world: World, fields: Fields) -> None:
+    def __init__(self, catalog: Catalog, world: World) -> None:
         self.creator, types = creators_of(catalog), types_of(catalog)
-        self.appeal = demand(catalog, world, fields)[-1]
+        self.appeal = demand(catalog, world)[-1]
         self.shelves = {kind: self._shelf(types == kind) for kind in np.unique(types).tolist()}
 
         # An artist with no track in the catalog is played itself, as is a show with no episode.
@@ -40,13 +40,13 @@ class Tastes:
         self.heard = self._shelf(heard) if heard.any() else self.playable
 
         self._is_podcast = np.bincount(self.creator, np.isin(types, ("show", "episode"))) > 0
-        self.cluster = _clusters(self.creator, fields, np.random.default_rng([world.seed, 1]))
+        self.cluster = _clusters(self.creator, catalog, np.random.default_rng([world.seed, 1]))
         self._demand = np.bincount(self.creator, self.appeal)
         self._cluster_demand = [
             np.bincount(self.cluster, self._demand * side)
             for side in (~self._is_podcast, self._is_podcast)
         ]
-        self._countries = countries(fields, self.appeal) if world.home_language else []
+        self._countries = countries(catalog, self.appeal) if world.home_language else []
         self._home_liking = [
             np.bincount(self.creator, favouring(self.appeal, each.is_home, world.home_language))
             / self._demand
@@ -68,12 +68,12 @@ class Tastes:
         return Shelf.of(where, self.creator, self.appeal)
 
 
-def _clusters(creator: Items, fields: Fields, rng: np.random.Generator) -> np.ndarray:
+def _clusters(creator: Items, catalog: Catalog, rng: np.random.Generator) -> np.ndarray:
     """Each creator's cluster: one of its genres, or a random one if it has none."""
     creators = creator.max() + 1
     numbers: dict[str, int] = {}
     genres: dict[int, list[int]] = {}
-    for owner, cell in zip(creator.tolist(), fields.get("genres", ()), strict=False):
+    for owner, cell in zip(creator.tolist(), catalog.fields.get("genres", ()), strict=False):
         for genre in values(cell):
             genres.setdefault(owner, []).append(numbers.setdefault(genre.lower(), len(numbers)))
 

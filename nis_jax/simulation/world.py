@@ -1,17 +1,17 @@
 """What people want, day by day."""
 
 from dataclasses import dataclass
-from datetime import date, timedelta
 
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.core.catalog import PODCAST, Catalog
+from nis_jax.core.catalog import PODCAST, Catalog, usual_type
 from nis_jax.core.errors import NisError
+from nis_jax.core.times import DAY_MS, milliseconds
 from nis_jax.features.schema import mid_ranks
-from nis_jax.simulation.fields import Fields
 
-FIRST_DAY, DAYS = date(2024, 1, 1), 7
+WEEK_STARTS_MS = 1_704_067_200_000  # Monday 1 January 2024.
+DAYS = 7
 TYPE_APPEAL = {"artist": 4.0, "show": 4.0, "playlist": 2.0, "album": 0.5, "episode": 0.5}
 EPISODE_HALF_LIFE_DAYS, OTHER_HALF_LIFE_DAYS = 7, 90
 OTHER_FRESHNESS = 0.01
@@ -44,16 +44,14 @@ class World:
                 raise NisError(f"{name} is {getattr(self, name)}; expected 0 to {highest}.")
 
 
-def demand(
-    catalog: Catalog, world: World, fields: Fields | None = None
-) -> Float[np.ndarray, "days items"]:
+def demand(catalog: Catalog, world: World) -> Float[np.ndarray, "days items"]:
     """The chance that a search on each day is for each item."""
     rng = np.random.default_rng(world.seed)
     popularity = np.nan_to_num(np.array(catalog.popularity, np.float64))
-    bonus = 0.5 * np.log([TYPE_APPEAL.get(kind, 1.0) for kind in catalog.type])
+    bonus = 0.5 * np.log([TYPE_APPEAL.get(usual_type(kind), 1.0) for kind in catalog.type])
     hidden = world.taste * rng.normal(size=len(catalog))
     hidden = hidden + world.drift * rng.normal(size=(DAYS, len(catalog))).cumsum(axis=0)
-    novelty = _novelty(catalog, fields or {}, world.freshness)
+    novelty = _novelty(catalog, world.freshness)
 
     chance = np.zeros((DAYS, len(catalog)))
     is_podcast = catalog.intent == PODCAST
@@ -67,29 +65,29 @@ def demand(
     return chance / chance.sum(axis=1, keepdims=True)
 
 
-def _novelty(catalog: Catalog, fields: Fields, freshness: float) -> Float[np.ndarray, "days items"]:
+def _novelty(catalog: Catalog, freshness: float) -> Float[np.ndarray, "days items"]:
     """What each item's age multiplies its demand by."""
     if not freshness:
         return np.ones((DAYS, len(catalog)))
-    released = np.array([_day_number(cell) for cell in fields.get("release_date", ())])
+    released = np.array([_day_number(cell) for cell in catalog.fields.get("release_date", ())])
     if not np.isfinite(released).any():
         raise NisError("freshness needs a catalog with a release_date column that is not empty.")
     # A catalog from after the simulated week is taken to end on the week's last day.
-    last_day = max((FIRST_DAY + timedelta(DAYS - 1)).toordinal(), released.max())
+    last_day = max(WEEK_STARTS_MS // DAY_MS + DAYS - 1, released.max())
     age = np.arange(last_day - DAYS + 1, last_day + 1)[:, None] - released
 
-    is_episode = np.array(catalog.type) == "episode"
+    is_episode = np.array(list(map(usual_type, catalog.type))) == "episode"
     half_life = np.where(is_episode, EPISODE_HALF_LIFE_DAYS, OTHER_HALF_LIFE_DAYS)
     boost = np.where(is_episode, freshness, OTHER_FRESHNESS * freshness)
     return np.where(age < 0, 1e-12, 1 + boost * 0.5 ** (age / half_life))
 
 
 def _day_number(cell: str | None) -> float:
-    """An item with no date is endlessly old. A year or a month stands for its first day."""
+    """An item with no date is endlessly old."""
     if not cell:
         return -np.inf
     try:
-        return date.fromisoformat(f"{cell}-01-01"[:10]).toordinal()
+        return milliseconds(cell) // DAY_MS
     except ValueError:
         raise NisError(f'A release_date is "{cell}"; expected a date like 2024-01-31.') from None
 
