@@ -84,25 +84,29 @@ def judged(terms: list[Term], hits: Hits, extra_words: int) -> Found:
     has_both, has_start = has_title & has_other, used & aligned.runs != 0
     whole_title = has_title & (aligned.main_ends & _TITLE != 0)
     whole_creator = has_other & (aligned.main_ends & _CREATOR != 0)
+    title_ends = aligned.ends & _TITLE != 0
     is_whole = whole_title | whole_creator
 
     if_missing = np.array([[term.likelihood_as_extra] for term in terms])
     likelihood = np.where(is_missing, if_missing, aligned.likelihood).prod(axis=0)
     likelihood[has_both] *= likelihoods.CREATOR_AND_TITLE
     likelihood[~has_both & (missing == 0)] *= likelihoods.ANY_ORDER
-    likelihood[~has_start] *= likelihoods.NO_FIRST_WORD
+    likelihood[~has_start & ~has_both] *= likelihoods.NO_FIRST_WORD
     likelihood[~has_title] *= likelihoods.CREATOR
-    likelihood[whole_title] *= likelihoods.WHOLE_NAME
+    likelihood[whole_title] *= likelihoods.MAIN_PART
+    likelihood[has_title & title_ends] *= likelihoods.WHOLE_NAME / likelihoods.MAIN_PART
     likelihood[whole_creator] *= likelihoods.WHOLE_CREATOR
 
     is_kept = (extra <= extra_words) & ((extra < 2) | is_whole)
     is_kept &= (missing == 0) | _is_telling(terms, aligned, is_whole, has_start)
 
-    is_exact = has_both & (aligned.ends & _TITLE != 0) & (aligned.ends & _CREATOR != 0)
-    is_exact &= (used & ~aligned.runs == 0) & (aligned.fit == _WHOLE).all(axis=0)
-    match = is_exact + np.int8(Match.CLEAN.value)
+    is_exact = has_both & title_ends & (aligned.ends & _CREATOR != 0)
+    is_by = np.array([[term.typed == "by"] for term in terms])
+    is_exact &= (used & ~aligned.runs == 0) & ((aligned.fit == _WHOLE) | is_by).all(axis=0)
+    match = np.full(len(hits.item), Match.CLEAN.value, np.int8)
     match[(aligned.fit == _TYPO).any(axis=0)] = Match.TYPO
     match[missing > 0] = Match.PARTIAL
+    match[is_exact] = Match.EXACT
     found = hits.item, likelihood, match, aligned.other_name.max(axis=0)
     return Found(*(column[is_kept] for column in found))
 

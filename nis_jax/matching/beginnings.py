@@ -5,7 +5,6 @@ range. A typo is found by looking up the keys of every edit at once.
 """
 
 import functools
-import string
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -15,16 +14,14 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from nis_jax.matching import ragged
+from nis_jax.matching.edits import KEY_LETTERS, Sieve
 from nis_jax.matching.ragged import Numbers
 
 Letters = UInt16[np.ndarray, " letters"]
 
-KEY_LETTERS = 8
 SEPARATOR = "\0\0"
 """Between two names, so that one edit cannot join them."""
 _NO_ROWS = np.empty(0, np.intp)
-_LATIN_BYTES = (string.ascii_lowercase + string.digits).encode()
-_ALL_BYTES = _LATIN_BYTES + bytes(range(128, 256))
 
 
 def encoded(text: str) -> Letters:
@@ -38,6 +35,14 @@ def encoded(text: str) -> Letters:
 def _key_bytes(letters: Letters) -> UInt8[np.ndarray, " letters"]:
     """Other scripts share the upper 128 bytes, so their matches have to be checked."""
     return letters.astype(np.uint8) | (letters > 127).view(np.uint8) << 7
+
+
+def _key_of(typed: str) -> bytes:
+    return typed.encode() if typed.isascii() else _key_bytes(encoded(typed)).tobytes()
+
+
+def _is_its_key(typed: str) -> bool:
+    return len(typed) <= KEY_LETTERS and typed.isascii()
 
 
 def _keys(letters: Letters, start: Numbers) -> UInt64[np.ndarray, " n"]:
@@ -59,29 +64,26 @@ class Edited(NamedTuple):
 @dataclass(frozen=True)
 class Beginnings:
     letters: Letters
+    sieve: Sieve
     key: UInt64[np.ndarray, " rows"]
     start: Numbers
     owner: Numbers
-    """The word or phrase that each row is in."""
+    """The word or name that each row is in."""
 
     @classmethod
     def of(cls, letters: Letters, start: Numbers, owner: Numbers) -> Self:
         key = _keys(letters, start)
         order = key.argsort()
-        return cls(letters, key[order], start[order].astype(np.int32), owner[order])
+        return cls(letters, Sieve.of(key), key[order], start[order].astype(np.int32), owner[order])
 
     def exactly(self, typed: str) -> Numbers:
-        head = typed[:KEY_LETTERS]
-        key = head.encode() if head.isascii() else _key_bytes(encoded(head)).tobytes()
-        lowest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\0")))
-        highest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\xff")))
-        first = self.key.searchsorted(lowest)
-        if first == len(self.key) or self.key[first] > highest:
+        rows = self._with_key(typed)
+        if not rows:
             return _NO_ROWS
-        rows = np.arange(first, self.key.searchsorted(highest, "right"))
-        if len(typed) <= KEY_LETTERS and typed.isascii():
-            return rows
-        return rows[(self._window(rows, len(typed)) == encoded(typed)[:, None]).all(axis=0)]
+        found = np.arange(rows.start, rows.stop)
+        if _is_its_key(typed):
+            return found
+        return found[(self._window(found, len(typed)) == encoded(typed)[:, None]).all(axis=0)]
 
     def possible_starts(self, typed: str) -> list[int]:
         """The places in `typed` from which the rest has the key of some row."""
@@ -95,11 +97,10 @@ class Beginnings:
 
     def with_one_edit(self, typed: str, most: int) -> Edited | None:
         """Where there are over `most` rows, the edits that give the most are left out."""
-        letters = encoded(typed)
-        rows = self._near(letters, _LATIN_BYTES if typed.isascii() else _ALL_BYTES, most)
+        rows = self._near(typed, most)
         if not len(rows):
             return None
-        column = letters[:, None]
+        column = encoded(typed)[:, None]
         window = self._window(rows, len(typed) + 1)
         same = window[:-1] == column
         ahead, behind = window[1:] == column, window[:-2] == column[1:]
@@ -110,6 +111,8 @@ class Beginnings:
         swapped = (differences == 2) & (ahead[:-1] & behind & ~same[:-1]).any(axis=0)
         wrong = differences == 1
         kept = ((dropped | extra | swapped | wrong) & (differences > 0)).nonzero()[0]
+        if not len(kept):
+            return None
         return Edited(rows[kept], dropped[kept], swapped[kept], wrong[kept], extra[kept])
 
     def with_two_edits(self, typed: str) -> tuple[Numbers, Numbers]:
@@ -132,17 +135,20 @@ class Beginnings:
     def _window(self, rows: Numbers, width: int) -> UInt16[np.ndarray, "width rows"]:
         return self.letters.take(self.start.take(rows) + np.arange(width)[:, None], mode="clip")
 
-    def _near(self, letters: Letters, alphabet: bytes, most: int) -> Numbers:
-        """Rows whose key is that of some edit of `letters`."""
-        head = _key_bytes(letters[: KEY_LETTERS + 1]).tobytes()
-        source = np.frombuffer(head + alphabet + b"\0\xff", np.uint8)
-        keys = source.take(_edit_recipes(len(head), len(alphabet))).view(">u8")
-        lowest, highest = keys[..., 0].astype(np.uint64)
-        first = self.key.searchsorted(lowest)
-        present = (first < len(self.key)).nonzero()[0]
-        present = present[self.key.take(first[present]) <= highest[present]]
-        first = first[present]
-        sizes = self.key.searchsorted(highest[present], "right") - first
+    def _with_key(self, typed: str) -> range:
+        key = _key_of(typed[:KEY_LETTERS])
+        lowest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\0")))
+        highest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\xff")))
+        return range(self.key.searchsorted(lowest), self.key.searchsorted(highest, "right"))
+
+    def _near(self, typed: str, most: int) -> Numbers:
+        """Rows whose key is that of some edit, but not those known to need no edit."""
+        lowest, highest = self.sieve.edits(_key_of(typed))
+        first, end = self.key.searchsorted(lowest), self.key.searchsorted(highest, "right")
+        if _is_its_key(typed) and (clean := self._with_key(typed)):
+            first = np.concatenate([first, np.maximum(first, clean.stop)])
+            end = np.concatenate([np.minimum(end, clean.start), end])
+        sizes = np.maximum(end - first, 0)
         rarest = ragged.smallest(sizes, most)
         return ragged.distinct(ragged.ranges(first[rarest], sizes[rarest])).astype(np.intp)
 
@@ -174,21 +180,3 @@ def _letter_bits(letters: Letters) -> UInt64[np.ndarray, " letters"]:
 
 def _strings(rows: UInt16[np.ndarray, "rows width"]) -> list[str]:
     return np.ascontiguousarray(rows, np.uint32).view(f"U{rows.shape[1]}").ravel().tolist()
-
-
-@functools.cache
-def _edit_recipes(length: int, alphabet: int) -> Numbers:
-    """The lowest and highest key of each edit, as places in: typed, the alphabet, 0, 255."""
-    typed = list(range(length))
-    edits = []
-    for at in range(min(length, KEY_LETTERS)):
-        before, after = typed[:at], typed[at + 1 :]
-        edits.append([*before, *after])
-        if after:  # Without its last letter, a prefix already covers any other letter there.
-            edits.append([*before, after[0], at, *after[1:]])
-            for letter in range(length, length + alphabet):
-                edits += [[*before, letter, *after], [*before, letter, at, *after]]
-    fillers = (length + alphabet, length + alphabet + 1)
-    return np.array(
-        [[(edit + [filler] * KEY_LETTERS)[:KEY_LETTERS] for edit in edits] for filler in fillers]
-    )

@@ -1,16 +1,17 @@
 """Which characters of an item to show as matched."""
 
 import functools
-import re
+import itertools
+import string
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
 from nis_jax.core.catalog import Item
 from nis_jax.matching.marking import Span, Text
-from nis_jax.matching.names import values
+from nis_jax.matching.names import LONGEST_VALUE, values
+from nis_jax.matching.pairs import SHORTEST_NAME
 from nis_jax.matching.readings import Reading, keyboard_readings, readings
-from nis_jax.matching.spelling import tokens
 from nis_jax.matching.terms import FILLERS
 
 
@@ -24,8 +25,12 @@ class Highlight(NamedTuple):
 
 class _Query(NamedTuple):
     readings: list[Reading]
-    as_typed: re.Pattern[str] | None
-    """Finds a plain query in a plain name, which is most of the work."""
+    plain: bytes | None
+    """A space and then its words, if they are ASCII."""
+
+
+_PUNCTUATION = string.punctuation.replace("'", "").replace("?", "").encode()
+_AS_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 
 
 def highlights(
@@ -39,23 +44,36 @@ def highlights(
     if not query.readings:
         return []
     for field, name in (("title", item.title), ("creator", item.creator)):
-        if query.as_typed and (found := query.as_typed.search(name)):
-            return [Highlight(field, *found.span())]
-    names = {"title": Text(item.title), "creator": Text(item.creator)}
-    columns = {field: Text(text) for field, text in texts.items() if text}
-    aliases = list(map(Text, values(item.aliases)))
+        if query.plain and (start := _plain(name).find(query.plain)) >= 0:
+            return [Highlight(field, start, start + len(query.plain) - 1)]
+    names = {"title": _name(item.title), "creator": _name(item.creator)}
+    columns = {field: _column(text) for field, text in texts.items() if text}
+    aliases = list(map(_name, values(item.aliases)))
     for marks in _attempts(prefix, query.readings, names, aliases, columns):
         if marks:
             return _merged(sorted(marks))
     return []
 
 
+@functools.lru_cache(maxsize=1024)  # The next key shows many of the same hits.
+def _name(text: str) -> Text:
+    return Text(text)
+
+
+def _column(text: str) -> Text:
+    return Text(text, is_prose=any(len(value) > LONGEST_VALUE for value in values(text)))
+
+
 @functools.lru_cache(maxsize=256)
 def _query(prefix: str) -> _Query:
-    words = tokens(prefix)
-    is_plain = bool(words) and all(word.isascii() and word.isalnum() for word in words)
-    pattern = r"(?<![\w'’])" + r"\W*".join(words) + "[\u0300-\u036f]*"
-    return _Query(readings(prefix), re.compile(pattern, re.IGNORECASE) if is_plain else None)
+    typed = readings(prefix)
+    plain = " " + " ".join(typed[0].words) if typed else ""
+    return _Query(typed, plain.encode() if plain.isascii() else None)
+
+
+def _plain(name: str) -> bytes:
+    """A space, and then a byte for each character. Most matches are found here, quickly."""
+    return b" " + name.encode("ascii", "replace").lower().translate(_AS_SPACES)
 
 
 def _attempts(
@@ -68,8 +86,8 @@ def _attempts(
     """From the surest kind of match to the least sure."""
     own = typed[0]
     whole_title = [Highlight("title", 0, len(names["title"].text))] if names["title"].text else []
-    for reading in typed:
-        for field, name in names.items():
+    for field, name in names.items():
+        for reading in typed:
             yield _marks(field, name.stretch(reading.letters))
     if any(alias.stretch(reading.letters) for alias in aliases for reading in typed):
         yield whole_title
@@ -77,26 +95,47 @@ def _attempts(
         yield _marks(field, name.initials(own.letters))
     for field, column in columns.items():
         yield _marks(field, column.stretch(own.letters))
+    if len(own.words) == 1:
+        for field, name in names.items():
+            yield _marks(field, name.stretch_with_typos(own.letters, 1))
 
-    fields = names | columns
-    by_word = max((_word_by_word(reading, fields) for reading in typed), key=lambda each: each[0])
-    if by_word[0] == 1:
-        yield by_word[1]
-    for field, name in names.items():
-        yield _marks(field, name.stretch_with_typos(own.letters))
-    if any(_word_by_word(own, {"": alias})[1] for alias in aliases):
-        yield by_word[1] + whole_title
-    yield by_word[1]
+    share, marks = _word_by_word(typed, names)
+    if share < 1 and columns:
+        share, marks = _word_by_word(typed, names | columns)
+    if share == 1:
+        yield marks
+    yield _joined_names(own.letters, names)
+    for typos, (field, name) in itertools.product((1, 2), names.items()):
+        yield _marks(field, name.stretch_with_typos(own.letters, typos))
+    if any(_word_by_word([own], {"": alias})[1] for alias in aliases):
+        yield marks + whole_title
     for field, name in names.items():
         yield _marks(field, name.sounding_like(own.words))
-        for reading in keyboard_readings(prefix):
-            yield _marks(field, name.stretch(reading.letters))
-    if any(alias.stretch_with_typos(own.letters) for alias in aliases):
+    yield marks
+    for reading, (field, name) in itertools.product(keyboard_readings(prefix), names.items()):
+        yield _marks(field, name.stretch(reading.letters))
+    if any(alias.stretch_with_typos(own.letters, 1) for alias in aliases):
         yield whole_title
 
 
-def _word_by_word(reading: Reading, fields: dict[str, Text]) -> tuple[float, list[Highlight]]:
-    """The share of the words that are found, and where."""
+def _joined_names(typed: str, names: dict[str, Text]) -> list[Highlight]:
+    """One name and then the other, perhaps with a slip for the space."""
+    for first, second in itertools.permutations(names):
+        cut = 1
+        while cut < len(typed) and names[first].stretch(typed[: cut + 1]):
+            cut += 1
+        for rest in (typed[cut:], typed[cut + 1 :]):
+            if min(cut, len(rest)) >= SHORTEST_NAME and (spans := names[second].stretch(rest)):
+                return _marks(first, names[first].stretch(typed[:cut])) + _marks(second, spans)
+    return []
+
+
+def _word_by_word(typed: list[Reading], fields: dict[str, Text]) -> tuple[float, list[Highlight]]:
+    """The share of the words that are found, and where, for the reading that has the most."""
+    return max((_words_of(reading, fields) for reading in typed), key=lambda found: found[0])
+
+
+def _words_of(reading: Reading, fields: dict[str, Text]) -> tuple[float, list[Highlight]]:
     marks: list[Highlight] = []
     found = 0
     for word in reading.words:

@@ -8,8 +8,8 @@ from typing import Self
 from nis_jax.core.catalog import Catalog
 from nis_jax.matching import likelihoods
 from nis_jax.matching.any_order import AnyOrder
-from nis_jax.matching.beginnings import KEY_LETTERS
 from nis_jax.matching.cache import Cache
+from nis_jax.matching.edits import FEWEST_LETTERS, KEY_LETTERS
 from nis_jax.matching.forms import forms_of
 from nis_jax.matching.matches import Found, Match, Matches, best_of
 from nis_jax.matching.names import Bearers, Texts
@@ -18,20 +18,21 @@ from nis_jax.matching.phrases import Phrases
 from nis_jax.matching.prose import Prose
 from nis_jax.matching.readings import Reading, keyboard_readings, readings
 from nis_jax.matching.spelling import verbatim_words
-from nis_jax.matching.variants import MOST_INITIALS, sound
+from nis_jax.matching.variants import MOST_INITIALS, SHORTEST_EDITED_SOUND, sound
 
 NO_TEXTS: Texts = MappingProxyType({})
 CACHE_BYTES = 64 * 2**20
-ONE_TYPO, TWO_TYPOS = 3, 8  # The fewest letters that may have that many.
-SHORTEST_SOUND, SHORTEST_EDITED_SOUND = 3, 7
-MOST_TYPOS = 1500
-"""Names that a short query may match with a typo. The edits that give the most are left out."""
-MOST_CHECKED = 20_000
+ONE_TYPO, TWO_TYPOS = FEWEST_LETTERS[1], FEWEST_LETTERS[2]
+SHORTEST_SOUND = 3
+MOST_TYPOS, MOST_TYPOS_IF_RARE = 1500, 8000
+"""Names that a query may match with a typo. The edits that give the most are left out."""
+MOST_CHECKED = 50_000
 """The same for a query that is longer than a key, of whose rows few pass the check."""
 MOST_LATER_WORDS = 10_000
 """Letters that begin more later words than this only match the starts of names."""
 FEW = 20
 """With fewer clean matches than this, the query may mean something further from its letters."""
+_WHOLE_NAME_WITH_TYPO = likelihoods.WRONG_OR_EXTRA_LETTER * likelihoods.MAIN_PART
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,18 @@ class Index:
         names, bearers = Bearers.of(catalog, texts)
         plain, verbatim, initials = forms_of(names, bearers.is_creator())
         words = plain.words.vocabulary.words
+        starts, later = Phrases.of(plain, words, later=True)
+        verbatim_starts, verbatim_later = Phrases.of(
+            verbatim, verbatim.words.vocabulary.words, later=True
+        )
         return cls(
             bearers,
-            *Phrases.of(plain, words, later=True),
-            *Phrases.of(verbatim, verbatim.words.vocabulary.words, later=True),
-            *Phrases.of(initials, initials.words.vocabulary.words, later=False),
-            *Phrases.of(plain, list(map(sound, words)), later=False),
+            starts,
+            later,
+            verbatim_starts,
+            verbatim_later,
+            Phrases.of(initials, initials.words.vocabulary.words, later=False)[0],
+            Phrases.of(plain, list(map(sound, words)), later=False)[0],
             AnyOrder.of(plain, bearers, len(catalog)),
             Prose.of(catalog, texts),
         )
@@ -82,15 +89,17 @@ class Index:
         own = typed[0]
         clean = _present(self._clean(prefix, typed))
         is_rare = sum(len(each.item) for each in clean) < FEW
-        names = clean + _present(self._with_one_typo(own, in_later_words=is_rare))
+        typos = _present(self._with_one_typo(own, is_rare=is_rare))
+        names = clean + typos
         items = _present(self._word_by_word(typed, loosely=is_rare))
-        if is_rare:
+        if is_rare and len(own.letters) >= ONE_TYPO:
             names += _present(self._by_sound(own))
-        is_found = clean or any(each.match.max() >= Match.CLEAN.value for each in items)
-        if not is_found and len(own.letters) >= ONE_TYPO:
-            items += creator_and_title(self.starts, self.bearers, own)
-            names += _present(map(self.starts.clean, keyboard_readings(prefix)))
-            if len(own.letters) >= TWO_TYPOS and not _has_whole_name(names):
+            has_words = any(each.match.max() >= Match.CLEAN.value for each in items)
+            if not has_words and _likeliest(clean) < likelihoods.OTHER_SCRIPT:
+                items += creator_and_title(self.starts, self.bearers, own.letters)
+                names += _present(map(self.starts.clean, keyboard_readings(prefix)))
+            is_explained = has_words or clean or _likeliest(typos) >= _WHOLE_NAME_WITH_TYPO
+            if not is_explained and len(own.letters) >= TWO_TYPOS:
                 names.append(self.starts.with_two_typos(own))
         return [*items, self.bearers.items(Found.joined(names))] if names else items
 
@@ -106,11 +115,13 @@ class Index:
         if 2 <= len(own.letters) <= MOST_INITIALS and len(own.words) in (1, len(own.letters)):
             yield self.initials.whole(own, Match.CLEAN)
 
-    def _with_one_typo(self, own: Reading, *, in_later_words: bool) -> Iterator[Found | None]:
-        most = MOST_CHECKED if len(own.letters) > KEY_LETTERS else MOST_TYPOS
+    def _with_one_typo(self, own: Reading, *, is_rare: bool) -> Iterator[Found | None]:
+        most = MOST_TYPOS_IF_RARE if is_rare else MOST_TYPOS
+        if len(own.letters) > KEY_LETTERS:
+            most = MOST_CHECKED
         if len(own.letters) >= ONE_TYPO:
             yield self.starts.with_one_typo(own, most)
-        if len(own.letters) > ONE_TYPO and in_later_words:
+        if len(own.letters) > ONE_TYPO and is_rare:
             yield self.later.with_one_typo(own, MOST_TYPOS)
 
     def _word_by_word(self, typed: list[Reading], *, loosely: bool) -> Iterator[Found | None]:
@@ -133,10 +144,8 @@ class Index:
             yield self.sounds.with_one_typo(rough, MOST_TYPOS, whole=True)
 
 
-def _has_whole_name(names: list[Found]) -> bool:
-    """Whether a whole name is matched with one typo, which leaves two no chance."""
-    least = likelihoods.WRONG_OR_EXTRA_LETTER * likelihoods.MAIN_PART
-    return any(each.likelihood.max() >= least for each in names)
+def _likeliest(found: list[Found]) -> float:
+    return max((float(each.likelihood.max()) for each in found), default=0)
 
 
 def _present(found: Iterable[Found | None]) -> list[Found]:

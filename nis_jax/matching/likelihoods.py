@@ -29,12 +29,14 @@ PROSE_IN_ORDER = 0.002
 VERBATIM = 4.0
 """With the accents or punctuation that the name has."""
 OTHER_SPELLING = 0.6
+FIRST_KEYS_AS_ABBREVIATION = 0.05
+"""Far more often, "st" begins a word than stands for "saint" in full."""
 OTHER_SCRIPT = 0.5
 OTHER_SPACING = 0.05
 OTHER_SPACING_OF_WHOLE = 0.4
 INITIALS = 0.02
-SOUND = 0.002
-SOUND_WITH_EDIT = 0.3
+SOUND = 0.0005
+SOUND_WITH_EDIT = 0.1
 """Times the likelihood of the same typo in its letters."""
 OTHER_KEYBOARD = 0.01
 DROPPED_OR_SWAPPED_LETTER = 0.006
@@ -50,7 +52,7 @@ WORD_OF_OTHER_NAME = 0.9
 WORD_IN_OTHER_COLUMN = 0.2
 UNFINISHED_WORD = 0.3
 WORD_WITH_TYPO = 0.02
-EXTRA_WORD = 0.0002
+EXTRA_WORD = 0.00005
 FILLER_WORD = 0.1
 """Such as "by" or "podcast", which people add to any name."""
 START_OF_FILLER = 0.005

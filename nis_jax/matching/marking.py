@@ -3,16 +3,17 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 from anyascii import anyascii
 from rapidfuzz.distance import OSA
 
+from nis_jax.matching.edits import FEWEST_LETTERS
 from nis_jax.matching.spelling import STANDS_ALONE, Words, spellings, tokens, unified
 from nis_jax.matching.standard import standard
-from nis_jax.matching.variants import initials, sound
+from nis_jax.matching.variants import MOST_INITIALS, SHORTEST_EDITED_SOUND, initials, sound
 
 Span = tuple[int, int]
 
@@ -23,7 +24,7 @@ _HANGUL_SYLLABLE = re.compile("[가-힣]")
 class _Word(NamedTuple):
     letters: str
     start: int
-    ends: tuple[int, ...]
+    ends: Sequence[int]
     """Where the character of each letter ends."""
 
     def span(self, letters: int) -> Span:
@@ -33,8 +34,9 @@ class _Word(NamedTuple):
 class Text:
     """Each method gives the spans that match in one way, or none."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, is_prose: bool = False) -> None:
         self.text = text
+        self._is_prose = is_prose
 
     def stretch(self, typed: str) -> list[Span]:
         for words in self._spellings():
@@ -46,9 +48,8 @@ class Text:
                 at += len(word.letters)
         return []
 
-    def stretch_with_typos(self, typed: str) -> list[Span]:
-        allowed = (len(typed) >= 3) + (len(typed) >= 8)
-        for typos, words in itertools.product(range(1, allowed + 1), list(self._spellings())):
+    def stretch_with_typos(self, typed: str, typos: int) -> list[Span]:
+        for words in self._spellings() if len(typed) >= FEWEST_LETTERS[typos] else ():
             letters = "".join([word.letters for word in words])
             at = 0
             for first, word in enumerate(words):
@@ -58,20 +59,24 @@ class Text:
         return []
 
     def initials(self, typed: str) -> list[Span]:
-        for words in self._spellings():
-            for count in range(len(words), 0, -1) if len(typed) <= 10 and len(words) < 30 else ():
-                if typed in initials(tuple(word.letters for word in words[:count])):
-                    return self._first_letters(typed, words)
+        for words in self._spellings() if len(typed) <= MOST_INITIALS else ():
+            letters = tuple(word.letters for word in words[:MOST_INITIALS])
+            if typed[0] in [word[0] for word in letters[:3]]:
+                for count in range(len(letters), 0, -1):
+                    if typed in initials(letters[:count]):
+                        return self._first_letters(typed, words)
         return []
 
     def sounding_like(self, typed: Words) -> list[Span]:
         heard = "".join(map(sound, typed))
         for words in self._spellings():
+            sounds = [sound(word.letters) for word in words]
             for first, end in itertools.product((0, 1), range(len(words), 0, -1)):
-                name = "".join(sound(word.letters) for word in words[first:end])
-                if name and OSA.distance(heard, name) <= (len(heard) >= 7):
+                name = "".join(sounds[first:end])
+                if name and OSA.distance(heard, name) <= (len(heard) >= SHORTEST_EDITED_SOUND):
                     return [(words[first].start, words[end - 1].ends[-1])]
-        return []
+        is_one_word = heard == sound("".join([word.letters for word in self._own]))
+        return [(0, len(self.text))] if is_one_word else []
 
     def whole_words(self, typed: str) -> Iterator[Span]:
         return (word.span(len(typed)) for word in self._words() if word.letters == typed)
@@ -80,19 +85,21 @@ class Text:
         return (word.span(len(typed)) for word in self._words() if word.letters.startswith(typed))
 
     def insides(self, typed: str) -> Iterator[Span]:
-        for word in self._words() if len(typed) >= 3 + typed.isascii() else ():
+        for word in self._words() if len(typed) >= 3 and not self._is_prose else ():
             if (at := word.letters.find(typed)) > 0:
                 yield word.ends[at - 1], word.ends[at + len(typed) - 1]
 
     def words_with_typo(self, typed: str) -> Iterator[Span]:
-        for word in self._words() if len(typed) >= 3 and not typed.isdigit() else ():
+        if len(typed) < 3 or typed.isdigit() or self._is_prose:
+            return
+        for word in self._words():
             length = _length_with_typos(typed, word.letters, 1)
             if length and (len(typed) > 3 or length == len(word.letters)):
                 yield word.span(length)
 
-    def abbreviated(self, typed: str) -> list[Span]:
-        spans = self.initials(typed) if len(typed) >= 3 else []
-        return [(spans[0][0], spans[-1][1])] if spans else []
+    def abbreviated(self, typed: str) -> Iterator[Span]:
+        if len(typed) >= 3 and (spans := self.initials(typed)):
+            yield spans[0][0], spans[-1][1]
 
     def _first_letters(self, typed: str, words: list[_Word]) -> list[Span]:
         if not typed.isascii():
@@ -111,7 +118,7 @@ class Text:
     def _own(self) -> list[_Word]:
         if self.text.isascii() and "'" not in self.text:
             words = [
-                _Word(found[0], found.start(), tuple(range(found.start() + 1, found.end() + 1)))
+                _Word(found[0], found.start(), range(found.start() + 1, found.end() + 1))
                 for found in re.finditer("[a-z0-9]+", self.text.lower())
             ]
         else:
@@ -120,11 +127,15 @@ class Text:
 
     @functools.cached_property
     def _others(self) -> list[list[_Word]]:
-        found = [_spelled_out(self.text)]
-        found.append(_in_standard(found[0]))
+        if self._is_prose:
+            return []
+        spelled = spellings(self.text)
+        found = [_spelled_out(self.text) if len(spelled) > 1 else self._own]
+        if any(standard(words) != words for words in spelled):
+            found.append(_in_standard(found[0]))
         if not self.text.isascii():
             found.append(_split(self.text, _latin_letters))
-        return [words for words in found if words != self._own]
+        return [words for words in found if words is not self._own]
 
 
 @functools.lru_cache(maxsize=2**14)
@@ -151,7 +162,7 @@ def _split(text: str, letters_of: Callable[[str], str | None]) -> list[_Word]:
         stands_alone = not character.isascii() and bool(STANDS_ALONE.match(character))
         if letters and is_open and not stands_alone:
             last = words[-1]
-            ends = last.ends + (place + 1,) * len(letters)
+            ends = (*last.ends, *[place + 1] * len(letters))
             words[-1] = _Word(last.letters + letters, last.start, ends)
         elif letters:
             words.append(_Word(letters, place, (place + 1,) * len(letters)))
@@ -170,8 +181,8 @@ def _spelled_out(text: str) -> list[_Word]:
     words = []
     for piece in _PIECE.finditer(text):
         spelled = spellings(f" {piece[0]} ")
-        if len(spelled) > 1:
-            words += [_stretched(word, *piece.span()) for word in spelled[-1]]
+        if len(spelled) > 1 and not piece[0].isalnum():
+            words += [_stretched(word, *piece.span()) for word in spelled[1]]
         else:
             shift = piece.start()
             words += [
@@ -211,6 +222,10 @@ def _span(words: list[_Word], letters: int) -> Span:
 
 def _length_with_typos(typed: str, letters: str, typos: int) -> int:
     """How many of `letters` were meant, or 0 if they are too different."""
-    lengths = range(min(len(typed) + typos, len(letters)), len(typed) - typos - 1, -1)
-    near = (n for n in lengths if OSA.distance(typed, letters[:n], score_cutoff=typos) <= typos)
-    return next(near, 0)
+    longest = min(len(typed) + typos, len(letters))
+    if OSA.distance(typed, letters[:longest], score_cutoff=3 * typos) > 3 * typos:
+        return 0
+    for length in range(longest, len(typed) - typos - 1, -1):
+        if OSA.distance(typed, letters[:length], score_cutoff=typos) <= typos:
+            return length
+    return 0

@@ -1,10 +1,10 @@
 """Matches a query as one stretch of one name. Spaces only change the likelihood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from nis_jax.matching import forms, likelihoods, ragged
 from nis_jax.matching.beginnings import SEPARATOR, Beginnings, encoded
@@ -36,7 +36,6 @@ class Phrases:
     beginnings: Beginnings
     ends: Numbers
     """What ends at each letter."""
-    name: Numbers
     other_name: Numbers
     likelihood: Float[np.ndarray, " rows"]
     is_later: bool
@@ -67,8 +66,8 @@ class Phrases:
             likelihood = _LIKELIHOOD_OF_FORM[table.other_name[form]]
             skips = likelihoods.LATER_WORD if is_later else likelihoods.AFTER_THE
             likelihood[table.words.place[beginnings.owner] > 0] *= skips
-            name, other_name = table.name[form], table.other_name[form]
-            found.append(cls(beginnings, ends, name, other_name, likelihood, is_later))
+            beginnings = replace(beginnings, owner=table.name[form])
+            found.append(cls(beginnings, ends, table.other_name[form], likelihood, is_later))
         return found
 
     def clean(self, reading: Reading, most: int | None = None) -> Found | None:
@@ -78,8 +77,8 @@ class Phrases:
             return None
         start = self.beginnings.start.take(rows)
         ends = self.ends.take(start + np.arange(len(reading.letters))[:, None])
-        end = ends[-1]
-        is_respaced = ((ends[:-1] > 0) != reading.gaps[:, None]).any(axis=0)
+        end, differs = ends[-1], (ends[:-1] > 0) != reading.gaps[:, None]
+        is_respaced = differs.any(axis=0)
         if reading.is_finished:
             is_respaced |= end == forms.NOTHING
         found = self._found(rows, end, reading, Match.CLEAN)
@@ -88,6 +87,9 @@ class Phrases:
         # Nobody knows where the spaces of a romanized name go.
         respaced = (is_respaced & (found.other_name != Match.SCRIPT.value)).nonzero()[0]
         found.likelihood[respaced] *= _LIKELIHOOD_OF_SPACING.take(end[respaced])
+        if len(reading.words) > 2:  # One word may be typed as two, but hardly as three.
+            splits = differs[reading.gaps][:, respaced].sum(axis=0)
+            found.likelihood[respaced[splits > 1]] *= likelihoods.OTHER_SPACING
         found.other_name[respaced] = np.maximum(found.other_name[respaced], Match.SPELLING.value)
         return found
 
@@ -97,13 +99,15 @@ class Phrases:
         if not len(rows):
             return None
         end = self._end(rows, len(reading.letters))
-        is_whole = end >= forms.MAIN_PART
+        is_whole = (end >= forms.MAIN_PART).nonzero()[0]
+        if not len(is_whole):
+            return None
         return self._found(rows[is_whole], end[is_whole], reading, match)
 
-    def begun(self, letters: str) -> tuple[Numbers, Bool[np.ndarray, " n"]]:
-        """The names that begin with `letters`, and whether they end there."""
+    def begun(self, letters: str) -> tuple[Numbers, Numbers]:
+        """The names that begin with `letters`, and what ends there."""
         rows = self.beginnings.exactly(letters)
-        return self.name.take(rows), self._end(rows, len(letters)) == forms.NAME
+        return self.beginnings.owner.take(rows), self._end(rows, len(letters))
 
     def with_one_typo(self, reading: Reading, most: int, *, whole: bool = False) -> Found | None:
         edited = self.beginnings.with_one_edit(reading.letters, most)
@@ -134,4 +138,4 @@ class Phrases:
         likelihood = self.likelihood.take(rows) * (by_end * reading.likelihood).take(end)
         other_name = np.maximum(self.other_name.take(rows), int(reading.other_name))
         matches = np.full(len(rows), match.value, np.int8)
-        return Found(self.name.take(rows), likelihood, matches, other_name)
+        return Found(self.beginnings.owner.take(rows), likelihood, matches, other_name)

@@ -58,6 +58,8 @@ def readings(prefix: str) -> list[Reading]:
             # "ten" is 10, and does not begin 100.
             is_finished = own.is_finished or (words[-1] != in_full[-1] and in_full[-1].isalpha())
             found[words] = replace(own.respelled(words), is_finished=is_finished)
+            if len(own.letters) <= 2 and not own.is_finished:
+                found[words] = found[words].times(likelihoods.FIRST_KEYS_AS_ABBREVIATION)
     latin = romanized(prefix)
     if len("".join(latin)) >= SHORTEST_ROMANIZED and not HAN.search(prefix):
         found[latin] = Reading(latin, own.is_finished, likelihoods.OTHER_SCRIPT, Match.SCRIPT)

@@ -1,5 +1,6 @@
 """Ways to type a name that keep few of its letters: initials, its sound, another keyboard."""
 
+import re
 import unicodedata
 
 import jellyfish
@@ -8,7 +9,10 @@ import regex
 from nis_jax.matching.spelling import Words
 
 MOST_INITIALS = 10
+SHORTEST_EDITED_SOUND = 9
 _HANGUL_INITIAL = regex.compile("[\u1100-\u1112](?=[\u1161-\u1175])")
+_SYLLABLE = re.compile("(?!e$)[aeiouy]+")
+_DOUBLED = re.compile(r"(.)(?=\1)")
 _MINOR_WORDS = {"the", "of", "and", "a"}
 _QWERTY = "qwertyuiop[]asdfghjkl;'zxcvbnm,."
 _LAYOUTS = {
@@ -49,12 +53,15 @@ def initials(words: Words) -> list[str]:
 
 
 def sound(word: str) -> str:
-    """Its Metaphone code. A number or a word in another script stays as it is.
+    """Its Metaphone code and how many syllables it has. Any but a Latin word stays as it is.
 
-    >>> sound("metalika"), sound("metallica")
-    ('mtlk', 'mtlk')
+    >>> sound("metalika"), sound("metallica"), sound("nite"), sound("night")
+    ('mtlk4', 'mtlk4', 'nt1', 'nt1')
     """
-    return (word.isascii() and word.isalpha() and jellyfish.metaphone(word).lower()) or word
+    if not (word.isascii() and word.isalpha()):
+        return word
+    syllables = len(_SYLLABLE.findall(word)) or 1
+    return f"{jellyfish.metaphone(_DOUBLED.sub('', word)).lower()}{syllables}"
 
 
 def on_other_keyboards(typed: str) -> list[str]:
