@@ -7,6 +7,7 @@ from nis_jax.core.errors import NisError
 
 if TYPE_CHECKING:
     from nis_jax.api import evaluate, train
+    from nis_jax.core.history import History
     from nis_jax.features.inputs import Inputs
     from nis_jax.model.config import ModelConfig
     from nis_jax.model.model import Hit, Model, Ranking
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Engine",
+    "History",
     "Hit",
     "Inputs",
     "Model",
@@ -35,6 +37,7 @@ __all__ = [
 _MODULES = {
     **dict.fromkeys(["Engine", "SearchHit", "SearchResults"], "search.engine"),
     **dict.fromkeys(["train", "evaluate"], "api"),
+    "History": "core.history",
     "Hit": "model.model",
     "Inputs": "features.inputs",
     "Model": "model.model",

@@ -29,6 +29,7 @@ def train(
     *,
     out: epath.PathLike,
     catalog: PathOrFrame | None = None,
+    history: PathOrFrame | None = None,
     config: PathOrTables | None = None,
     preset: str = "default",
     steps: int | None = None,
@@ -40,11 +41,11 @@ def train(
 ) -> Model:
     """Trains, or resumes, and returns the model. The arguments are those of `nis train`.
 
-    Logs and catalogs are paths, or Arrow or pandas tables. `config` is a TOML file, or a dict.
+    Data is given as paths, or as Arrow or pandas tables. `config` is a TOML file, or a dict.
     """
     file = ConfigFile.read(config)
     settings = preset_with(preset, file.changes, steps=steps, seed=seed)
-    source = Data(_several(logs), _plain(catalog), file.applied_to(ReadOptions()))
+    source = Data(_several(logs), _plain(catalog), file.applied_to(ReadOptions()), _plain(history))
     devices.configure_process()
     training.require_accelerator()
     with ConsoleMonitor() as console:
@@ -65,6 +66,7 @@ def evaluate(
     *,
     data: Logs | None = None,
     catalog: PathOrFrame | None = None,
+    history: PathOrFrame | None = None,
     config: PathOrTables | None = None,
     engine: bool = False,
     baselines: str | Sequence[str] | None = None,
@@ -81,7 +83,9 @@ def evaluate(
     reading = ConfigFile.read(config).applied_to(ReadOptions())
     options = Options(
         runs=_several(runs),
-        data=Data(_several(data), _plain(catalog), reading) if data is not None else None,
+        data=Data(_several(data), _plain(catalog), reading, _plain(history))
+        if data is not None
+        else None,
         engine=engine,
         split=split,
         sample=sample,
@@ -90,8 +94,8 @@ def evaluate(
         reading=reading,
         slice_by=slice_by,
     )
-    if data is None and catalog is not None:
-        raise NisError("catalog applies to logs. Give those as data.")
+    if data is None and (catalog is not None or history is not None):
+        raise NisError("catalog and history apply to logs. Give those as data.")
     devices.configure_process()
     with ConsoleMonitor() as console:
         monitor = Monitor() if quiet else console

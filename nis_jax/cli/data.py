@@ -14,6 +14,7 @@ def prepare(
     logs: Annotated[list[str], Argument(help="Log files, folders or globs.")],
     out: Annotated[str, Option(metavar="DATASET", help="The folder to write.")],
     catalog: options.CatalogFile = None,
+    history: options.HistoryFile = None,
     config: options.ConfigFile = None,
     overwrite: options.Overwrite = False,
     column: options.Columns = None,
@@ -26,7 +27,9 @@ def prepare(
     from nis_jax.cli.console import ConsoleMonitor
     from nis_jax.dataset.data import Data
 
-    source = Data(logs, catalog, options.read_options(column, encoding, raw_clicks, config))
+    source = Data(
+        logs, catalog, options.read_options(column, encoding, raw_clicks, config), history
+    )
     with ConsoleMonitor() as monitor:
         source.prepare_into(epath.Path(out), overwrite, monitor)
         monitor.notice(f"Wrote {out}")

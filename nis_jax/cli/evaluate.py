@@ -28,6 +28,7 @@ def evaluate(
         Option(metavar="DATASET|LOGS", help="Default: the latest run's dataset. May be repeated."),
     ] = None,
     catalog: options.CatalogFile = None,
+    history: options.HistoryFile = None,
     config: options.ConfigFile = None,
     engine: Annotated[
         bool, Option("--engine", help="Ask the whole search engine each keystroke again.")
@@ -74,12 +75,14 @@ def evaluate(
     from nis_jax.evaluation.gate import in_words
     from nis_jax.evaluation.outputs import evaluate_and_write
 
-    if not data and (catalog or raw_clicks):
-        raise NisError("--catalog and --raw-clicks apply to logs. Give those with --data.")
+    if not data and (catalog or history or raw_clicks):
+        raise NisError(
+            "--catalog, --history and --raw-clicks apply to logs. Give those with --data."
+        )
     reading = options.read_options(column, encoding, raw_clicks, config)
     request = Options(
         runs=runs,
-        data=Data(data, catalog, reading) if data else None,
+        data=Data(data, catalog, reading, history) if data else None,
         engine=engine,
         split=split,
         sample=sample,

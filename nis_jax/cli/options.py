@@ -19,6 +19,10 @@ CatalogFile = Annotated[
     str | None,
     Option(metavar="FILE", help="title; optionally item_id, type, creator, popularity."),
 ]
+HistoryFile = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Plays: user_id and item_id; optionally timestamp and count."),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what this command made before.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 ConfigFile = Annotated[

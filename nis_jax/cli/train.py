@@ -21,6 +21,7 @@ def train(
         Argument(metavar="[LOGS...|DATASET]", help="Without any, it trains on simulated typing."),
     ] = None,
     catalog: options.CatalogFile = None,
+    history: options.HistoryFile = None,
     preset: Annotated[Preset, Option(help="Which model.")] = Preset.default,
     config: options.ConfigFile = None,
     steps: options.Steps = None,
@@ -46,7 +47,9 @@ def train(
     from nis_jax.training import run
 
     settings = options.settings(preset, config, steps=steps, seed=seed)
-    source = Data(data or [], catalog, options.read_options(column, encoding, raw_clicks, config))
+    source = Data(
+        data or [], catalog, options.read_options(column, encoding, raw_clicks, config), history
+    )
     with options.on_hosts(coordinator, hosts, host_index, host_timeout) as monitor:
         run.require_accelerator()
         run.train(

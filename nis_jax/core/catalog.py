@@ -76,6 +76,8 @@ class Catalog:
     aliases: list[str]
     fields: Mapping[str, list[Any]] = field(default_factory=dict)
     """The user's own columns that the config names, as they were written."""
+    searched: Sequence[str] = field(default_factory=list)
+    """Those of `fields` that are searched, besides the names."""
 
     @classmethod
     def of(cls, items: Iterable[Item], fields: Mapping[str, list[Any]] | None = None) -> Self:
@@ -88,12 +90,17 @@ class Catalog:
 
     def as_json(self) -> dict[str, Any]:
         """What `Catalog(**…)` takes."""
-        return self.columns() | ({"fields": dict(self.fields)} if self.fields else {})
+        own = {"fields": dict(self.fields), "searched": list(self.searched)}
+        return self.columns() | (own if self.fields else {})
+
+    @property
+    def texts(self) -> dict[str, list[Any]]:
+        return {name: self.fields[name] for name in self.searched}
 
     def take(self, indices: Sequence[int]) -> Self:
         columns = {name: [values[i] for i in indices] for name, values in self.columns().items()}
         fields = {name: [values[i] for i in indices] for name, values in self.fields.items()}
-        return type(self)(**columns, fields=fields)
+        return type(self)(**columns, fields=fields, searched=self.searched)
 
     def __len__(self) -> int:
         return len(self.item_id)

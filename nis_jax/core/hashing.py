@@ -1,5 +1,7 @@
 """Randomness as a function of its keys, so that it does not depend on order, device or host."""
 
+import hashlib
+
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
@@ -14,3 +16,9 @@ def uniform(*keys: ArrayLike) -> Float[np.ndarray, "..."]:
         state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         state ^= state >> np.uint64(31)
     return (state >> np.uint64(11)) * 2.0**-53
+
+
+def id_hash(name: str) -> int:
+    """How lists hold a session's or a user's ID: the last 8 bytes of its MD5."""
+    digest = hashlib.md5(name.encode(errors="replace"), usedforsecurity=False).digest()
+    return int.from_bytes(digest[8:], "little")

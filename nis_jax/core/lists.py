@@ -129,7 +129,7 @@ class Lists:
         return self._mapped(lambda x: x, lambda x: x.take(pairs, axis=0))
 
     def with_candidates(
-        self, length: Sequence[int], item: Sequence[int], pair_features: Features
+        self, length: Sequence[int], item: Sequence[int] | np.ndarray, pair_features: Features
     ) -> Self:
         """The same requests with other candidates, none of them clicked or relevant."""
         blank = np.zeros(len(item), bool)
@@ -245,7 +245,9 @@ def latest(flags: Bool[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
     return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), 0))
 
 
-def pair_key(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+def pair_key(
+    first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"] | np.integer
+) -> Int[np.ndarray, " n"]:
     """Two indices as one number, which sorts by the first and then by the second."""
     return first.astype(np.int64, copy=False) << 32 | second
 

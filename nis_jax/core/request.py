@@ -47,12 +47,10 @@ class Request(NamedTuple):
             ) from None
         return cls(prefix, when, context or {}, filter)
 
-    @property
-    def type(self) -> str | None:
-        """The item type, `music` or `podcast` that the hits are limited to."""
-        if self.filter.startswith(_TYPE_FILTER):
-            return self.filter.removeprefix(_TYPE_FILTER)
-        return None
+
+def filtered_type(filter: str) -> str | None:
+    """The item type, `music` or `podcast` that a filter limits the hits to."""
+    return filter.removeprefix(_TYPE_FILTER) if filter.startswith(_TYPE_FILTER) else None
 
 
 def type_filter(kind: str | None) -> str:

@@ -1,20 +1,21 @@
 """Logged requests again, with the candidates that the search engine would have served."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.lists import Lists
+from nis_jax.dataset.counting import with_counts
 from nis_jax.dataset.labels import relabelled
+from nis_jax.dataset.people import People
 from nis_jax.features.counts import ClickCounts
-from nis_jax.retrieval.retriever import Retriever, retrievers
-from nis_jax.runtime import storage
-from nis_jax.search.path import as_matched, featurize, retrieve
+from nis_jax.matching.kept import kept_index
+from nis_jax.retrieval.retriever import Retriever
+from nis_jax.retrieval.shelf import Shelf
+from nis_jax.search.path import as_matched, with_found
 
 SINGLE_CANDIDATE_SHARE = 0.9
 
@@ -27,24 +28,34 @@ def lacks_candidates(logged: Lists) -> bool:
 
 
 def retrieved(
-    parts: Sequence[tuple[Lists, ClickCounts]],
+    logged: Lists,
+    counted: Sequence[tuple[Int[np.ndarray, " chosen"], ClickCounts]],
     catalog: Catalog,
-    listed: Bool[np.ndarray, " items"],
+    people: People,
+    known: Bool[np.ndarray, " lists"] | None = None,
 ) -> tuple[Lists, Catalog]:
-    """Retrieval and the features know only each part's own counts, and the `listed` items.
+    """Each list knows only the counts that it is listed with and, if `known`, its person's past.
 
-    The catalog comes back with the rows that `as_matched` adds.
+    `catalog` begins with the served one, and comes back with the rows that `as_matched` adds.
     """
-    rows = np.flatnonzero(listed).astype(np.int32)
-    served = catalog.take(rows.tolist())
+    index = kept_index(people.served, people.served.texts)
+    retrievers = [Retriever(Shelf(people.audience, index, counts)) for _, counts in counted]
+    part_of = np.empty(len(logged), int)
+    for part, (chosen, _) in enumerate(counted):
+        part_of[chosen] = part
 
-    def answer(part: tuple[Lists, ClickCounts], retriever: Retriever) -> Lists:
-        logged, counts = part
-        lists = featurize(logged, retrieve(logged, retriever), served, counts)
-        return relabelled(replace(lists, item=rows[lists.item]), logged)
+    requests = logged.requests()
+    found: list[Any] = [None] * len(logged)
+    for chosen, listeners in people.listeners(logged, known):
+        for number, listener in zip(chosen.tolist(), listeners, strict=True):
+            personal = retrievers[part_of[number]].retrieve(requests[number], listener)
+            found[number] = personal._replace(offered={})
+    # In order of what was typed, so that each prefix is matched once.
+    for number in np.argsort(logged.prefix, kind="stable").tolist():
+        if found[number] is None:
+            found[number] = (
+                retrievers[part_of[number]].retrieve(requests[number])._replace(offered={})
+            )
 
-    # Tantivy searches without Python's lock.
-    with storage.scratch() as folder, ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        each = retrievers(served, [counts for _, counts in parts], folder)
-        lists = Lists.concatenate(list(pool.map(answer, parts, each)))
-    return as_matched(lists, catalog)
+    lists = with_counts(with_found(logged, found), catalog, counted)
+    return as_matched(relabelled(people.featurized(lists, catalog, known), logged), catalog)

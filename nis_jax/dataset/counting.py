@@ -88,7 +88,9 @@ class Timeline:
                 unfiltered = lists.filter[owner] == ""
                 owner, item = owner[unfiltered], item[unfiltered]
             key = count_key(count.by, prefix=prefix[owner], item=item)
-            self._counters[name] = Counter(key, lists.person[owner], ended[owner]), owner
+            first = _first_of_each_person(key, lists.person[owner], ended[owner])
+            owner = owner[first]
+            self._counters[name] = Counter(key[first], ended[owner], np.ones(len(owner))), owner
 
     def periods(self, in_training: int) -> list[Period]:
         """The training split in about that many parts, then validation, then test."""
@@ -142,14 +144,23 @@ def with_counts(
     counted: Iterable[tuple[Int[np.ndarray, " chosen"], ClickCounts]],
 ) -> Lists:
     """The lists with their built-in features, each from the counts that it is listed with."""
+    bare = replace(lists, request_features={}, pair_features={})
+
+    def parts() -> Iterator[tuple[Int[np.ndarray, " chosen"], Lists]]:
+        for indices, counts in counted:
+            for chosen in np.array_split(indices, 1 + len(indices) // LISTS_AT_ONCE):
+                yield chosen, featurized(bare.take(chosen), catalog, counts)
+
+    return filled(lists, parts())
+
+
+def filled(lists: Lists, parts: Iterable[tuple[Int[np.ndarray, " chosen"], Lists]]) -> Lists:
+    """The lists with the features of `parts`, which are some of them. The others have 0."""
     request: dict[str, np.ndarray] = {}
     pair: dict[str, np.ndarray] = {}
-    bare = replace(lists, request_features={}, pair_features={})
-    for indices, counts in counted:
-        for chosen in np.array_split(indices, 1 + len(indices) // LISTS_AT_ONCE):
-            part = featurized(bare.take(chosen), catalog, counts)
-            _fill(request, len(lists), chosen, part.request_features)
-            _fill(pair, len(lists.item), bare.pairs_of(chosen), part.pair_features)
+    for chosen, part in parts:
+        _fill(request, len(lists), chosen, part.request_features)
+        _fill(pair, len(lists.item), lists.pairs_of(chosen), part.pair_features)
     return lists.with_features(request, pair)
 
 
@@ -160,6 +171,14 @@ def _fill(
         if name not in whole:
             whole[name] = np.zeros((size, *values.shape[1:]), values.dtype)
         whole[name][rows] = values
+
+
+def _first_of_each_person(
+    key: Int[np.ndarray, " events"], person: np.ndarray, time: Float[np.ndarray, " events"]
+) -> Int[np.ndarray, " first"]:
+    """A person counts once for a key, from the first time that they did it."""
+    order = np.lexsort((time, person, key))
+    return order[changes(key[order], person[order])]
 
 
 def _on_the_clock(lists: Lists) -> tuple[Float[np.ndarray, " lists"], Float[np.ndarray, " lists"]]:

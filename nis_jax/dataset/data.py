@@ -7,17 +7,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 from nis_jax.core.errors import NisError
+from nis_jax.core.history import Plays
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.prepare import prepare
 from nis_jax.dataset.store import open_dataset, write_dataset
 from nis_jax.io.files import find_files
+from nis_jax.io.histories import read_plays
 from nis_jax.io.in_memory import Frame, NamedFrame
 from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
-from nis_jax.io.reader import read_log
+from nis_jax.io.reader import Log, read_log
 from nis_jax.io.tally import Tally
 from nis_jax.runtime import locking, storage
 from nis_jax.runtime.monitor import Monitor
@@ -29,6 +32,7 @@ class Data:
     paths: Sequence[str | Frame]
     catalog: str | Frame | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
+    history: str | Frame | None = None
     simulated_sessions: int = 20_000
     """Used when there is only a catalog."""
     as_if_real: bool = False
@@ -43,10 +47,11 @@ class Data:
             )
         paths = [epath.Path(path) for path in self.paths if isinstance(path, str)]
         folder = next(filter(storage.DATASET.owns, paths), None)
-        if folder and (len(self.paths) > 1 or self.catalog is not None or not self._fits(folder)):
+        has_more = len(self.paths) > 1 or self.catalog is not None or self.history is not None
+        if folder and (has_more or not self._fits(folder)):
             raise NisError(
                 f"{folder} is a prepared dataset, which holds its own lists, catalog and columns. "
-                "Give it alone, without --catalog or other options for reading logs."
+                "Give it alone, without --catalog, --history or other options for reading logs."
             )
         return folder
 
@@ -59,7 +64,8 @@ class Data:
             _digest(self.paths) if self.paths else f"{self.simulated_sessions} simulated sessions"
         )
         catalog = None if self.catalog is None else _digest([self.catalog])
-        return {"logs": logs, "catalog": catalog} | self.options.settings()
+        history = {} if self.history is None else {"history": _digest([self.history])}
+        return {"logs": logs, "catalog": catalog} | history | self.options.settings()
 
     @property
     def given(self) -> dict[str, Any]:
@@ -69,6 +75,8 @@ class Data:
             "catalog": None if self.catalog is None else _place(self.catalog),
             "options": self.options.settings(),
         }
+        if self.history is not None:
+            given["history"] = _place(self.history)
         return given if self.paths else given | {"simulated_sessions": self.simulated_sessions}
 
     def is_given_as(self, earlier: dict[str, Any]) -> bool:
@@ -77,7 +85,9 @@ class Data:
         def normal(given: dict[str, Any]) -> tuple[object, ...]:
             paths = set(map(storage.resolved, given["paths"]))
             catalog = given["catalog"] and storage.resolved(given["catalog"])
-            return paths, catalog, ReadOptions(**given["options"]), given.get("simulated_sessions")
+            history = given.get("history") and storage.resolved(given["history"])
+            options = ReadOptions(**given["options"])
+            return paths, catalog, history, options, given.get("simulated_sessions")
 
         return normal(earlier) == normal(self.given)
 
@@ -93,7 +103,7 @@ class Data:
         if self.prepared:
             return [self.prepared]
         files = []
-        for pattern in [*self.paths, self.catalog]:
+        for pattern in [*self.paths, self.catalog, self.history]:
             if isinstance(pattern, str):
                 with suppress(NisError):
                     files += find_files([pattern])
@@ -119,6 +129,20 @@ class Data:
     def names(self) -> list[str]:
         return [path if isinstance(path, str) else "a table" for path in self.paths]
 
+    def plays_for(self, log: Log) -> Plays | None:
+        if self.history is None:
+            return None
+        plays = read_plays(self.history, log.served, self.options, log.tally)
+        users = np.unique(np.concatenate([part.user for part in log.parts]))
+        if not (known := int((plays.numbers(users) >= 0).sum())):
+            raise NisError(
+                "Nobody in the logs is in the history. Check that both have user_id, with the "
+                "same IDs."
+            )
+        log.tally.read["people in the history"] = len(plays.people)
+        log.tally.read["of whom searched"] = known
+        return plays
+
     def _fits(self, dataset: epath.Path) -> bool:
         """One config file serves every command, so it may repeat how the dataset was read."""
         if self.options == ReadOptions():
@@ -128,14 +152,18 @@ class Data:
 
     def _read(self, monitor: Monitor) -> Dataset:
         monitor.notice(f"Reading {', '.join(self.names[:3])}{', …' * (len(self.paths) > 3)}")
-        dataset = prepare(
-            read_log(self.paths, self.catalog, self.options), self.options.carry_clicks
-        )
+        log = read_log(self.paths, self.catalog, self.options)
+        dataset = prepare(log, self.options.carry_clicks, history=self.plays_for(log))
         origin = self.given | {"identity": self.identity}
         return replace(dataset, summary=replace(dataset.summary, origin=origin))
 
     def _simulate(self, monitor: Monitor) -> Dataset:
         assert self.catalog is not None
+        if self.history is not None:
+            raise NisError(
+                "Learning from --history needs logs of those people's searches. Until you have "
+                "some, `nis serve --catalog FILE --history FILE` uses the built-in model."
+            )
         catalog = read_catalog(self.catalog, self.options, tally := Tally())
         monitor.notice(
             f"No logs were given, so this uses simulated typing: {self.simulated_sessions:,} "
@@ -145,7 +173,7 @@ class Data:
             logs = [local / "simulated.parquet"]
             simulate(catalog, logs[0], sessions=self.simulated_sessions, monitor=monitor)
             # The simulator writes our own names, and none of the user's columns.
-            fields = ReadOptions(catalog_features=self.options.catalog_features)
+            fields = replace(self.options, columns={}, encoding="utf-8", log_features=[])
             log = read_log(logs, catalog, fields)
         log.tally.unused = tally.unused
         dataset = prepare(log, self.options.carry_clicks, invented=not self.as_if_real)

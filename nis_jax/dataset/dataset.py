@@ -9,10 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from nis_jax.core.catalog import Catalog
+from nis_jax.core.history import Plays
 from nis_jax.core.lists import Blocks, Lists
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.schema import Schema
-from nis_jax.features.vocabulary import Vocabulary
+from nis_jax.features.taste import Embeddings
+from nis_jax.features.vocabulary import ItemTable, Vocabulary
 
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(len(SPLITS))
@@ -59,13 +61,19 @@ class Dataset:
     """Some of the training split again, with the search engine's candidates."""
     catalog: Catalog
     listed: Bool[np.ndarray, " items"]
-    """The items that may be saved and served: the user's catalog, or without one, the logs'."""
+    """The items that may be saved and served: the catalog's, which come first, or else all."""
     statistics: Statistics
     summary: Summary
     counts: Callable[[str], ClickCounts]
     """Gives one of `KEPT_COUNTS`."""
     sessions: Callable[[], np.ndarray]
     """Gives a `SESSION` record for each session, in order of its hash."""
+    embeddings: Embeddings = field(default_factory=Embeddings)
+    plays: Callable[[], Plays] = Plays
+    """Gives the histories of the people in the validation and test splits."""
+
+    def item_table(self, vocabulary: Vocabulary, schema: Schema) -> ItemTable:
+        return ItemTable.of(self.catalog, vocabulary, schema, self.embeddings.vectors)
 
     def training(self, all_splits: bool = False, again: bool = False) -> Blocks:
         logged = self.splits.values() if all_splits else [self.splits["train"]]

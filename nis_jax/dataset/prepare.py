@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -10,6 +11,7 @@ from jaxtyping import Bool, Int
 from nis_jax.core import hashing, text
 from nis_jax.core.catalog import UNKNOWN_INTENT, Catalog
 from nis_jax.core.errors import NisError
+from nis_jax.core.history import Plays
 from nis_jax.core.lists import Blocks, Lists, changes, each_block, read_range
 from nis_jax.dataset.candidates import lacks_candidates, retrieved
 from nis_jax.dataset.counting import Period, Timeline, with_counts
@@ -17,6 +19,7 @@ from nis_jax.dataset.dataset import (
     KEPT_COUNTS,
     SESSION,
     SPLITS,
+    TEST,
     TRAIN,
     Dataset,
     InMemory,
@@ -24,9 +27,11 @@ from nis_jax.dataset.dataset import (
     Summary,
 )
 from nis_jax.dataset.dominance import fair_share
+from nis_jax.dataset.embeddings import learned
 from nis_jax.dataset.fitting import fitted
-from nis_jax.dataset.labels import labelled
+from nis_jax.dataset.labels import labelled, with_beginnings
 from nis_jax.dataset.leaks import check_no_leak
+from nis_jax.dataset.people import People, clicks_as_plays
 from nis_jax.features.built_in import built_in_schema
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.schema import Schema
@@ -38,6 +43,10 @@ SMALLEST_BLOCK, MOST_BLOCKS = 4096, 1024
 COUNTED_PERIODS, RETRIEVED_PERIODS = 64, 8
 """The training split gets new counts this many times, and a new order for retrieval that many."""
 MOST_RETRIEVED_AGAIN = 60_000
+MOST_TYPED_AGAIN = 100_000
+"""This many of a log's whole queries also give their beginnings."""
+WITHOUT_HISTORY = 0.3
+"""This share of the lists that are retrieved again stands for people who have no history."""
 SAMPLED_LISTS = 50_000
 """Enough to fit the features to, and to notice a leak."""
 
@@ -50,28 +59,41 @@ def labelled_lists(log: Log, carry_clicks: bool) -> Lists:
     return Lists.concatenate(parts)
 
 
-def prepare(log: Log, carry_clicks: bool = True, invented: bool = False) -> Dataset:
+def prepare(
+    log: Log, carry_clicks: bool = True, invented: bool = False, history: Plays | None = None
+) -> Dataset:
     """`invented` clicks teach how people type, but say nothing of what is popular."""
-    logged = _fair(labelled_lists(log, carry_clicks), log)
+    logged, served = labelled_lists(log, carry_clicks), log.served
+    played = [each for each in (history, clicks_as_plays(logged, len(served))) if each]
+    logged = _fair(logged, log)
     _check_signals(logged, log)
+    from_retrieval = lacks_candidates(logged)
+    if from_retrieval and carry_clicks:
+        logged = _with_beginnings(logged)
     split = _split_by_session(logged, log.tally.lines())
     sessions = _sessions(logged, split)
+    people = People(served, [] if invented and not history else played)
+    if history:
+        held_out_from = int(logged.time[split != TRAIN].min())
+        embeddings = learned(history, people.audience.creators, held_out_from)
+        people = replace(people, embeddings=embeddings)
+    held_out_users = logged.user[split != TRAIN]
     timeline = Timeline(logged, split, log.catalog, log.has_time)
 
     def counts(period: Period | None) -> ClickCounts:
         return ClickCounts() if invented else timeline.counts(period)
 
-    periods, from_retrieval = timeline.periods(RETRIEVED_PERIODS), lacks_candidates(logged)
+    periods = timeline.periods(RETRIEVED_PERIODS)
+    counted = [(period.lists, counts(period)) for period in periods]
+    asked, known = _to_retrieve(logged, split, from_retrieval, has_history=bool(people.plays))
+    counted = [(np.flatnonzero(np.isin(asked, chosen)), each) for chosen, each in counted]
+    again, catalog = retrieved(logged.take(asked), counted, log.catalog, people, known)
     if from_retrieval:
-        parts = [(logged.take(period.lists), counts(period)) for period in periods]
-        lists, catalog = retrieved(parts, log.catalog, log.listed)
-        split = split[np.concatenate([period.lists for period in periods])]
-        again = Lists.concatenate([])
+        lists, split = again.take(np.flatnonzero(known)), split[asked[known]]
+        again = again.take(np.flatnonzero(~known))
     else:
-        parts = [(_sample(logged, p, split), counts(p)) for p in periods if p.split == TRAIN]
-        again, catalog = retrieved(parts, log.catalog, log.listed)
-        counted = ((each.lists, counts(each)) for each in timeline.periods(COUNTED_PERIODS))
-        lists = with_counts(logged, log.catalog, counted)
+        often = ((each.lists, counts(each)) for each in timeline.periods(COUNTED_PERIODS))
+        lists = people.featurized(with_counts(logged, log.catalog, often), log.catalog)
 
     report = _report(lists, log, from_retrieval)
     splits = _shuffled_splits(lists, split, log.has_time, report)
@@ -84,15 +106,18 @@ def prepare(log: Log, carry_clicks: bool = True, invented: bool = False) -> Data
         invented=invented,
         report=report,
     )
+    schema = built_in_schema(has_embeddings=bool(people.embeddings.tastes[0].keys)) + log.signals
     return Dataset(
         splits,
         InMemory(again, _shuffled(again, again.length > 0)),
         catalog,
         np.pad(log.listed, (0, len(catalog) - len(log.catalog))),
-        _statistics(splits, catalog, built_in_schema() + log.signals, kept["before_validation"]),
+        _statistics(splits, catalog, served, schema, kept["before_validation"]),
         summary,
         counts=lambda name: kept[name].only(log.catalog.index),
         sessions=lambda: sessions,
+        embeddings=people.embeddings,
+        plays=lambda: people.only(held_out_users),
     )
 
 
@@ -109,13 +134,30 @@ def _check_signals(logged: Lists, log: Log) -> None:
         check_no_leak(log.signals, sample, log.catalog)
 
 
-def _sample(logged: Lists, period: Period, split: Int[np.ndarray, " lists"]) -> Lists:
-    """Whole sessions of the period, to train on again with the engine's own candidates.
+def _with_beginnings(logged: Lists) -> Lists:
+    share = MOST_TYPED_AGAIN / (logged.count(logged.clicked) > 0).sum()
+    chosen = hashing.uniform(logged.session, 5) < share
+    longer, _ = with_beginnings(logged.take(np.flatnonzero(chosen)))
+    return Lists.concatenate([longer, logged.take(np.flatnonzero(~chosen))])
 
-    Those include matches and typos that the logging ranker never showed.
+
+def _to_retrieve(
+    logged: Lists, split: Int[np.ndarray, " lists"], from_retrieval: bool, has_history: bool
+) -> tuple[Int[np.ndarray, " asked"], Bool[np.ndarray, " asked"]]:
+    """The lists to ask the engine for, and whether each may see its person's history.
+
+    Whole sessions of a log with candidates are asked again, since the engine finds matches and
+    typos that the logging ranker never showed.
     """
-    share = MOST_RETRIEVED_AGAIN / (split == TRAIN).sum()
-    return logged.take(period.lists[hashing.uniform(logged.session[period.lists], 2) < share])
+    draw, is_training = hashing.uniform(logged.session, 2), split == TRAIN
+    share = min(MOST_RETRIEVED_AGAIN / is_training.sum(), 1)
+    as_stranger = is_training & (draw < share * WITHOUT_HISTORY) & has_history
+    if from_retrieval:
+        as_known = (split != TEST) | (logged.turn >= 0)  # Only what was logged is tested.
+    else:
+        as_known = is_training & (draw < share) & ~as_stranger
+    asked = np.append(np.flatnonzero(as_known), np.flatnonzero(as_stranger))
+    return asked, np.arange(len(asked)) < as_known.sum()
 
 
 def _report(lists: Lists, log: Log, from_retrieval: bool) -> list[str]:
@@ -183,7 +225,11 @@ def _too_little(problem: str, report: list[str]) -> NisError:
 
 
 def _statistics(
-    splits: dict[str, Blocks], catalog: Catalog, schema: Schema, trained_on: ClickCounts
+    splits: dict[str, Blocks],
+    catalog: Catalog,
+    served: Catalog,
+    schema: Schema,
+    trained_on: ClickCounts,
 ) -> Statistics:
     shown, clicks = np.zeros((2, len(SPLITS), len(catalog)), np.int64)
     characters: Counter[str] = Counter()
@@ -201,7 +247,7 @@ def _statistics(
     # As in the counts, neither one person nor one query can earn an item its own embedding.
     clicks[TRAIN] = trained_on["item_clicks"].of(np.arange(len(catalog)))
     sample = read_range(splits["train"], 0, SAMPLED_LISTS)
-    schema, scales = fitted(schema, sample, catalog.take(np.flatnonzero(shown[TRAIN]).tolist()))
+    schema, scales = fitted(schema, sample, served)
     return Statistics(alphabet, shown, clicks, schema, scales)
 
 

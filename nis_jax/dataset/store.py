@@ -10,7 +10,7 @@ import itertools
 import json
 import os
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -21,12 +21,13 @@ from etils import epath
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
+from nis_jax.core.history import Plays
 from nis_jax.core.lists import COLUMN_TYPES, Blocks, Lists
 from nis_jax.dataset.dataset import KEPT_COUNTS, Chained, Dataset, Statistics, Summary
-from nis_jax.dataset.fitting import quantiles
 from nis_jax.features import version_1
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.schema import schema_as_json, schema_from_json
+from nis_jax.features.schema import quantiles, schema_as_json, schema_from_json
+from nis_jax.features.taste import Embeddings
 from nis_jax.runtime import storage
 
 _NAME = "nis_lists"
@@ -60,6 +61,10 @@ def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
         for name in KEPT_COUNTS:
             (staged / f"counts-{name}.npz").write_bytes(dataset.counts(name).to_bytes())
         np.save(staged / "sessions.npy", dataset.sessions(), allow_pickle=False)
+        for name, data in dataset.embeddings.to_files().items():
+            (staged / name).write_bytes(data)
+        plays = dataset.plays()
+        np.savez(staged / "plays.npz", **{f.name: getattr(plays, f.name) for f in fields(plays)})
         content = {
             "summary": asdict(dataset.summary),
             "alphabet": statistics.alphabet,
@@ -77,11 +82,13 @@ def open_dataset(folder: epath.Path) -> Dataset:
     if "features" in manifest:
         schema, scales = schema_from_json(manifest["features"]), items.pop("scales")
         listed = np.array(items.pop("listed"), bool)
+        embeddings = Embeddings.from_files(read)
         as_counts, as_lists = ClickCounts.from_bytes, Lists.from_columns
     else:
         popularity = np.array(items["popularity"], np.float64)[shown[0] > 0]
         schema, scales = version_1.SCHEMA, {"popularity": quantiles(popularity)}
         listed = np.ones(shown.shape[1], bool)
+        embeddings = Embeddings()
         as_counts, as_lists = version_1.click_counts, version_1.block
     with storage.scratch() as local:  # Given a gs:// path, TFDS would need TensorFlow.
         for name in _TFDS_METADATA:
@@ -97,6 +104,12 @@ def open_dataset(folder: epath.Path) -> Dataset:
             raise NisError(f"{folder} is too old to hold the counts {name}. Prepare it again.")
         return as_counts(read(f"counts-{name}.npz"))
 
+    def plays() -> Plays:
+        if "plays.npz" not in manifest["files"]:
+            return Plays()
+        with np.load(io.BytesIO(read("plays.npz"))) as file:
+            return Plays(**file)
+
     return Dataset(
         splits,
         splits.pop("engine", Chained([])),
@@ -106,6 +119,8 @@ def open_dataset(folder: epath.Path) -> Dataset:
         Summary(**manifest["summary"]),
         counts=counts,
         sessions=lambda: np.load(io.BytesIO(read("sessions.npy"))),
+        embeddings=embeddings,
+        plays=plays,
     )
 
 

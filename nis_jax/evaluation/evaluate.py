@@ -12,7 +12,7 @@ from nis_jax.dataset.counting import MIN_PEOPLE
 from nis_jax.dataset.data import Data
 from nis_jax.dataset.dataset import SPLITS
 from nis_jax.evaluation import gate, slices
-from nis_jax.evaluation.baselines.ranker import Prediction, Ranker, model_ranker
+from nis_jax.evaluation.baselines.ranker import Prediction, Ranker
 from nis_jax.evaluation.baselines.registry import Baselines, parse_names
 from nis_jax.evaluation.comparison import compare, extremes, intent_quality
 from nis_jax.evaluation.runs import Run, open_runs
@@ -90,7 +90,7 @@ def choose(options: Options, monitor: Monitor) -> tuple[list[Run], Selection, Ba
 
     runs, selection, names = hosts.together(on_this_host)
     budgets = options.bert_model, options.bert_steps, options.lstm_steps
-    for_the_engine = options.engine and not runs[0].dataset.summary.retrieved
+    for_the_engine = options.engine or runs[0].dataset.summary.retrieved
     baselines = Baselines(runs[0].folder, runs[0].dataset, monitor, *budgets, for_the_engine)
     return runs, selection, baselines, names
 
@@ -98,8 +98,8 @@ def choose(options: Options, monitor: Monitor) -> tuple[list[Run], Selection, Ba
 def predict(options: Options, monitor: Monitor) -> Evaluation:
     """On several hosts, each calls it and scores its share of the lists."""
     runs, selection, baselines, names = choose(options, monitor)
-    catalog, split = selection.catalog, selection.split
-    lists = hosts.together(lambda: runs[0].counted(selection.lists, catalog, split))
+    catalog, split, people = selection.catalog, selection.split, selection.people
+    lists = hosts.together(lambda: runs[0].counted(selection.lists, catalog, split, people))
     given = hosts.together(
         lambda: {
             name: Prediction(read_scores(path, lists, catalog, options.reading))
@@ -109,13 +109,11 @@ def predict(options: Options, monitor: Monitor) -> Evaluation:
     without_signals = {}
     for feature in runs[0].model.config.features:
         if feature.is_own and (shuffled := with_signal_shuffled(feature, lists, catalog)):
-            without_signals[feature] = sharded(
-                model_ranker(runs[0].model, shuffled[1]), shuffled[0]
-            )
+            without_signals[feature] = sharded(runs[0].ranker(shuffled[1]), shuffled[0])
     predictions = {}
     for run in each_in_turn(runs):
-        own = lists if run is runs[0] else run.counted(lists, catalog, split)
-        predictions[run.name] = sharded(model_ranker(run.model, catalog), own)
+        own = lists if run is runs[0] else run.counted(lists, catalog, split, people)
+        predictions[run.name] = sharded(run.ranker(catalog), own)
     for name in names:
         predictions[name] = sharded(baselines.ranker(name, catalog), lists)
     return Evaluation(runs, replace(selection, lists=lists), predictions | given, without_signals)

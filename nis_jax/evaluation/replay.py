@@ -11,7 +11,7 @@ from nis_jax.core.catalog import NO_ITEM
 from nis_jax.core.errors import NisError
 from nis_jax.core.lists import Lists, pair_key, split_key
 from nis_jax.evaluation import slices
-from nis_jax.evaluation.baselines.ranker import Ranker, model_ranker
+from nis_jax.evaluation.baselines.ranker import Ranker
 from nis_jax.evaluation.comparison import compare
 from nis_jax.evaluation.evaluate import Options, choose, each_in_turn, sharded
 from nis_jax.evaluation.gate import add_verdict
@@ -43,7 +43,7 @@ def replay(options: Options, monitor: Monitor) -> Replay:
     hits, first = {}, None
     for run in each_in_turn(runs):
         found = hosts.together(functools.partial(selection.answered_by, run))
-        hits[run.name] = _served(model_ranker(run.model, found.catalog), found)
+        hits[run.name] = _served(run.ranker(found.catalog), found)
         first = first or found
     assert first is not None
     for name in names:

@@ -1,7 +1,7 @@
 """A run under evaluation, and what it already knows: which sessions, and up to what time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,9 @@ from nis_jax.core.errors import NisError
 from nis_jax.core.lists import Lists
 from nis_jax.dataset.counting import with_counts
 from nis_jax.dataset.dataset import SPLITS, Dataset
+from nis_jax.dataset.people import People
 from nis_jax.dataset.store import open_dataset
+from nis_jax.evaluation.baselines.ranker import Ranker, model_ranker
 from nis_jax.features.counts import ClickCounts
 from nis_jax.model import saved
 from nis_jax.model.model import Model
@@ -86,11 +88,19 @@ class Run:
             (chosen, self.dataset.counts(name)) for name, chosen in parts.items() if len(chosen)
         ]
 
-    def counted(self, lists: Lists, catalog: Catalog, split: str | None) -> Lists:
+    def counted(self, lists: Lists, catalog: Catalog, split: str | None, people: People) -> Lists:
         """The lists with the features that the run would have given them."""
         if split == "validation":
             return lists  # They are this dataset's own, and were counted when it was prepared.
-        return with_counts(lists, catalog, self.counts_for(lists, split))
+        lists = with_counts(lists, catalog, self.counts_for(lists, split))
+        return self.knowing(people).featurized(lists, catalog)
+
+    def knowing(self, people: People) -> People:
+        """The same people, with the embeddings that this run learned."""
+        return replace(people, embeddings=self.dataset.embeddings)
+
+    def ranker(self, catalog: Catalog) -> Ranker:
+        return model_ranker(self.model, catalog, self.dataset.embeddings.vectors)
 
     @cached_property
     def _sessions(self) -> np.ndarray:

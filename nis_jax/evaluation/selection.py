@@ -18,6 +18,7 @@ from nis_jax.dataset.data import Data
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.dominance import fair_share
 from nis_jax.dataset.labels import with_beginnings, with_wanted
+from nis_jax.dataset.people import People, clicks_as_plays
 from nis_jax.dataset.prepare import labelled_lists
 from nis_jax.evaluation.runs import Run
 from nis_jax.features.counts import ClickCounts
@@ -29,6 +30,7 @@ from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.sessions import is_simulated
 
 _RETRIEVED = "Candidates come from retrieval; a clicked item that it missed scores 0."
+_NO_HISTORY = "Without --history, people are known only by their earlier clicks in these logs."
 SMALLEST_FLOOD = 20
 """Less than in a whole log: a flood comes all at once, so what is left of it can fill one split."""
 FEWEST_PEOPLE = 10
@@ -39,8 +41,8 @@ FEWEST_PEOPLE = 10
 class Selection:
     lists: Lists
     catalog: Catalog
-    listed: Bool[np.ndarray, " items"]
-    """The items that an engine searches."""
+    people: People
+    """The items that an engine searches, and the histories that it is given."""
     has_logged_order: bool
     retrieved: bool
     """Whether the log had no candidates of its own."""
@@ -61,12 +63,13 @@ class Selection:
     def answered_by(self, run: Run) -> Self:
         """The same requests, with the candidates that the run's engine finds."""
         counted = run.counts_for(self.lists, self.split)
-        has_counts = run.model.config.reads_counts  # Otherwise they are not saved, or served.
-        parts = [(self.lists.take(i), each if has_counts else ClickCounts()) for i, each in counted]
-        lists, catalog = retrieved(parts, self.catalog, self.listed)
-        lists = lists.take(np.argsort(np.concatenate([indices for indices, _ in counted])))
-        listed = np.pad(self.listed, (0, len(catalog) - len(self.catalog)))
-        return replace(self, lists=lists, catalog=catalog, listed=listed)
+        if not run.model.config.reads_counts:  # Then they are not saved, or served.
+            counted = [(indices, ClickCounts()) for indices, _ in counted]
+        known = np.full(len(self.lists), run.model.config.history)
+        lists, catalog = retrieved(
+            self.lists, counted, self.catalog, run.knowing(self.people), known
+        )
+        return replace(self, lists=lists, catalog=catalog)
 
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=[*self.notes, *notes])
@@ -233,7 +236,7 @@ def _from_dataset(
     return Selection(
         lists,
         dataset.catalog,
-        dataset.listed,
+        People(dataset.served, [dataset.plays()]),
         summary.has_logged_order,
         summary.retrieved,
         notes=[_RETRIEVED] * summary.retrieved,
@@ -255,16 +258,19 @@ def _from_logs(
         signals |= {feature.name: feature for feature in run.dataset.statistics.schema}
     catalog = runs[0].dataset.served if source.catalog is None else source.catalog
     log = read_log(source.paths, catalog, options, tag=slice_by, known=tuple(signals.values()))
+    history = source.plays_for(log)
     lists = labelled_lists(log, options.carry_clicks)
+    played = history, clicks_as_plays(lists, len(log.served))
+    had_history = "history" in runs[0].folder.record()["source"]
     has_none = lacks_candidates(lists)
     monitor.notice("\n".join(log.tally.lines()))
     return Selection(
         lists,
         log.catalog,
-        log.listed,
+        People(log.served, [each for each in played if each]),
         log.has_rank and not has_none,
         has_none,
-        notes=[_RETRIEVED] * has_none,
+        notes=[_RETRIEVED] * has_none + [_NO_HISTORY] * (had_history and history is None),
         source=_listed(source.names),
         split=None,
         simulated=is_simulated(lists),
@@ -285,7 +291,8 @@ def _date(milliseconds: int) -> str:
 def _read_again(dataset: Dataset, column: str) -> Log:
     """A dataset keeps no column that training does not need."""
     if origin := dataset.summary.origin:
-        source = Data(origin["paths"], origin["catalog"], ReadOptions(**origin["options"]))
+        options = ReadOptions(**origin["options"])
+        source = Data(origin["paths"], origin["catalog"], options, origin.get("history"))
         try:
             unchanged = source.identity == origin["identity"]
         except NisError:

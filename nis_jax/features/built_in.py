@@ -4,26 +4,35 @@ A new one goes last: the network's weights are in this order.
 """
 
 from collections.abc import Callable
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from nis_jax.core.catalog import TYPES, Catalog, usual_type
 from nis_jax.core.lists import Lists
+from nis_jax.core.times import DAY_MS
 from nis_jax.features.schema import OTHER_CATEGORY, Feature, Kind, Level, Provider, Schema
+from nis_jax.features.taste import POOLED
+from nis_jax.matching.matches import Match
 
 RECENT = 0.25
 """The half-life of recent clicks, as a share of the log's lists."""
+HALF_LIVES = {"": None, "_month": 30.0 * DAY_MS, "_days": 3.0 * DAY_MS, "_hour": DAY_MS / 24}
+"""Of a person's own plays, by the ending of the feature's name."""
+PER = 10_000
+"""Retrieval's likelihoods and shares are held as counts, out of this many."""
 
 
 class Count(NamedTuple):
-    """How many people did something, for each value of a key, before the request."""
+    """Events before the request, for each value of a key.
+
+    With `person` in the key, it counts that person's plays. Otherwise it counts people.
+    """
 
     by: tuple[str, ...]
-    """Of `prefix` and `item`, in that order."""
+    """`prefix` or `person`, or `item` or `creator`, or one of each."""
     events: str
-    """One of `dataset.counting.EVENTS`."""
+    """One of `dataset.counting.EVENTS`, or for a person `played`, `listed` or `podcast`."""
     half_life: float | None = None
 
 
@@ -34,25 +43,9 @@ class BuiltIn(NamedTuple):
     counted: Count | None = None
     of_items: Callable[[Catalog], np.ndarray] | None = None
     of_lists: Callable[[Lists, Catalog], np.ndarray] | None = None
-    """With none of the three, the feature comes with the counts or from retrieval."""
+    """With none of the three, the feature comes with the counts, the taste or retrieval."""
     labels: tuple[str, ...] = ()
     """A category's names, from code 1 on."""
-
-
-class Match(IntEnum):
-    """How retrieval found an item: one of the first four, and perhaps one of the rest."""
-
-    CHOSEN = 1
-    """Only because people chose it for this prefix."""
-    TYPO = 2
-    """With a typo, or with other spacing."""
-    CLEAN = 3
-    EXACT = 4
-    """The whole of a title or an alias, with or without the creator."""
-    ALIAS = 5
-    SCRIPT = 6
-    SPELLING = 7
-    """Such as `kesha` for Ke$ha."""
 
 
 def _type_codes(catalog: Catalog) -> np.ndarray:
@@ -67,6 +60,29 @@ def _pair_count(name: str, centre: float) -> Feature:
 
 def _prefix_count(name: str, centre: float, scale: float) -> Feature:
     return Feature(name, Level.REQUEST, Kind.COUNT, centre=centre, scale=scale, for_intent=True)
+
+
+def _retrieved(name: str, centre: float, switch: str = "match_features") -> BuiltIn:
+    return BuiltIn(
+        Feature(name, Level.PAIR, Kind.COUNT, Provider.RETRIEVAL, centre, 0.3), (switch,)
+    )
+
+
+def _plays(name: str, by: str, events: str) -> list[BuiltIn]:
+    """A count of the person's plays for each of `HALF_LIVES`."""
+    return [
+        BuiltIn(
+            Feature(name + ending, Level.PAIR, Kind.COUNT, Provider.HISTORY, scale=0.7),
+            ("history",),
+            Count(("person", by), events, half_life),
+        )
+        for ending, half_life in HALF_LIVES.items()
+    ]
+
+
+def _person(name: str, events: str) -> BuiltIn:
+    feature = Feature(name, Level.REQUEST, Kind.COUNT, Provider.HISTORY, scale=0.2, for_intent=True)
+    return BuiltIn(feature, ("history",), Count(("person",), events))
 
 
 _ITEM, _PREFIX, _BOTH = ("item",), ("prefix",), ("prefix", "item")
@@ -110,11 +126,26 @@ _DECLARED = (
         ("match_features",),
         labels=tuple(match.name.lower() for match in Match),
     ),
+    _retrieved("match_likelihood", 0.0),
+    _retrieved("match_share", 0.0),
+    _retrieved("own_share", 0.0, "history"),
+    *_plays("item_plays", "item", "played"),
+    *_plays("creator_plays", "creator", "listed"),
+    _person("all_plays", "listed"),
+    _person("podcast_plays", "podcast"),
+    BuiltIn(
+        Feature("taste_pool", Level.REQUEST, Kind.POOL, Provider.HISTORY, slots=POOLED),
+        ("history",),
+    ),
+    BuiltIn(Feature("taste", Level.PAIR, Kind.EMBEDDED, Provider.HISTORY), ("history",)),
 )
 
 BUILT_IN = {each.feature.name: each for each in _DECLARED}
-COUNTS = {name: each.counted for name, each in BUILT_IN.items() if each.counted}
+_COUNTED = {name: each.counted for name, each in BUILT_IN.items() if each.counted}
+COUNTS = {name: count for name, count in _COUNTED.items() if "person" not in count.by}
+PERSONAL_COUNTS = {name: count for name, count in _COUNTED.items() if "person" in count.by}
 
 
-def built_in_schema() -> Schema:
-    return tuple(each.feature for each in BUILT_IN.values())
+def built_in_schema(has_embeddings: bool = False) -> Schema:
+    needless = () if has_embeddings else (Kind.POOL, Kind.EMBEDDED)
+    return tuple(each.feature for each in BUILT_IN.values() if each.feature.kind not in needless)

@@ -69,8 +69,8 @@ class ClickCounts:
             else:
                 request[name] = self[name].of(prefix)
         return lists.with_features(
-            request={name: _stored(values) for name, values in request.items()},
-            pair={name: _stored(values) for name, values in pair.items()},
+            request={name: as_stored(values) for name, values in request.items()},
+            pair={name: as_stored(values) for name, values in pair.items()},
         )
 
     def only(self, item_ids: Container[str]) -> Self:
@@ -118,6 +118,6 @@ class ClickCounts:
         return {prefix: row for row, prefix in enumerate(self.prefixes)}
 
 
-def _stored(count: Float[np.ndarray, " n"]) -> Float16[np.ndarray, " n"]:
+def as_stored(count: Float[np.ndarray, " n"]) -> Float16[np.ndarray, " n"]:
     """Serving rounds as datasets do, so that both give the same scores."""
     return np.log1p(count, dtype=np.float32).astype(np.float16)

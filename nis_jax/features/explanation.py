@@ -11,12 +11,14 @@ from nis_jax.features.built_in import BUILT_IN
 from nis_jax.features.compute import item_features
 from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
 from nis_jax.features.signals import given_values
+from nis_jax.model.head_inputs import affinity
 
 
 def feature_values(
     schema: Schema,
     lists: Lists,
     items: Catalog,
+    embeddings: np.ndarray,
     context: Mapping[str, Any],
     candidates: Sequence[Mapping[str, Any]] = (),
 ) -> list[dict[str, Any]]:
@@ -24,8 +26,12 @@ def feature_values(
     raw = {**lists.request_features, **lists.pair_features, **item_features(items, schema)}
     columns = {}
     for feature in schema:
+        if feature.kind == Kind.POOL:
+            continue
         values: list[Any] = []
-        if feature.source == Provider.CATALOG:
+        if feature.kind == Kind.EMBEDDED:
+            values = _affinities(lists, embeddings)
+        elif feature.source == Provider.CATALOG:
             values = list(items.fields.get(feature.name, []))
         elif feature.source == Provider.LOG:
             values = given_values(feature, candidates if feature.level == Level.PAIR else [context])
@@ -35,6 +41,15 @@ def feature_values(
             values *= len(items)
         columns[feature.name] = values or [None] * len(items)
     return [{name: values[pair] for name, values in columns.items()} for pair in range(len(items))]
+
+
+def _affinities(lists: Lists, embeddings: np.ndarray) -> list[Any]:
+    """The cosine of each item's embedding with the taste, as the scorer works it out."""
+    if "taste" not in lists.pair_features:
+        return []
+    row, pool = lists.pair_features["taste"][None], lists.request_features["taste_pool"]
+    values = np.asarray(affinity(embeddings, pool, row))[0]
+    return [round(float(cosine) / 2, 3) if is_known else None for is_known, cosine, *_ in values]
 
 
 def _readable(feature: Feature, raw: np.ndarray) -> Any:

@@ -25,6 +25,7 @@ class Items(NamedTuple):
     title_start: Int[AnyArray, " items"]
     length: Int[AnyArray, " items"]
     features: Float[AnyArray, "items columns"]
+    embeddings: Float[AnyArray, "rows width"]  # Of creators. The features name their rows.
 
 
 class Inputs(NamedTuple):

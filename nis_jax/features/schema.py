@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 NO_CATEGORY, OTHER_CATEGORY = -1, 0
+MOST_QUANTILES = 1000
 
 
 class Level(StrEnum):
@@ -30,11 +31,16 @@ class Kind(StrEnum):
     """Raw: a code or hash in each of `slots`. A column for each slot, with its code."""
     DATE = "date"
     """Raw: days since 1970. Two columns: whether it is known, and that."""
+    POOL = "pool"
+    """Raw and columns: `slots` rows of the table of embeddings, then a weight for each."""
+    EMBEDDED = "embedded"
+    """Raw and column: a row of that table. The scorer compares it with the request's pool."""
 
 
 class Provider(StrEnum):
     BUILT_IN = "built-in"
     RETRIEVAL = "retrieval"
+    HISTORY = "history"
     CATALOG = "catalog"
     LOG = "log"
 
@@ -56,7 +62,8 @@ class Feature(NamedTuple):
 
     @property
     def columns(self) -> int:
-        return {Kind.COUNT: 1, Kind.NUMBER: 3, Kind.CATEGORY: self.slots, Kind.DATE: 2}[self.kind]
+        by_slot = {Kind.NUMBER: 3, Kind.DATE: 2, Kind.POOL: 2}
+        return self.slots * by_slot.get(self.kind, 1)
 
     @property
     def is_own(self) -> bool:
@@ -69,7 +76,7 @@ class Feature(NamedTuple):
         return self.source in (Provider.RETRIEVAL, Provider.LOG)
 
     def missing(self, rows: int) -> Float[np.ndarray, "rows ..."]:
-        shape = (rows, self.slots) if self.kind == Kind.CATEGORY else (rows,)
+        shape = (rows, self.columns) if self.kind in (Kind.CATEGORY, Kind.POOL) else (rows,)
         return np.full(shape, np.nan, np.float32)
 
 
@@ -112,6 +119,14 @@ def columns_of(
     return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
+def quantiles(values: Float[np.ndarray, " n"], count: int = MOST_QUANTILES) -> list[float]:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return []
+    levels = (np.arange(count) + 0.5) / count
+    return list(map(float, np.quantile(known, levels, method="lower")))
+
+
 def mid_ranks(ordered: Float[np.ndarray, " n"], values: Float[np.ndarray, " m"]) -> np.ndarray:
     """How many of `ordered` are below each value, with equal ones counting half."""
     return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
@@ -149,9 +164,15 @@ def _date_columns(_: Feature, raw: np.ndarray, __: None) -> np.ndarray:
     return np.stack([known, np.where(known, raw, 0)], axis=-1)
 
 
+def _row_columns(feature: Feature, raw: np.ndarray, _: None) -> np.ndarray:
+    return np.fmax(raw, 0).reshape(len(raw), feature.columns)  # Row 0 is no embedding.
+
+
 _ENCODERS: dict[Kind, Callable[[Feature, np.ndarray, Any], np.ndarray]] = {
     Kind.COUNT: _count_columns,
     Kind.NUMBER: _number_columns,
     Kind.CATEGORY: _category_columns,
     Kind.DATE: _date_columns,
+    Kind.POOL: _row_columns,
+    Kind.EMBEDDED: _row_columns,
 }

@@ -18,11 +18,13 @@ from nis_jax.features.inputs import (
     MAX_PREFIX,
     MAX_TITLE,
     SHARED_ROW,
+    AnyArray,
     Inputs,
     Items,
     spread,
 )
 from nis_jax.features.schema import Level, Schema, columns_of
+from nis_jax.features.taste import Taste
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Vocabulary:
     def prefixes(self, prefixes: Sequence[str]) -> Int[np.ndarray, "lists characters"]:
         return text.character_ids(list(map(text.plain, prefixes)), MAX_PREFIX, self.alphabet)
 
-    def items(self, catalog: Catalog, schema: Schema) -> Items:
+    def items(self, catalog: Catalog, schema: Schema, embeddings: AnyArray = None) -> Items:
         titles = [text.plain_name(title)[:MAX_TITLE].rstrip() for title in catalog.title]
         creators = [text.plain_name(name)[: MAX_CREATOR - 1].rstrip() for name in catalog.creator]
         joined = [f"{name} {title}".lstrip() for name, title in zip(creators, titles, strict=True)]
@@ -55,6 +57,7 @@ class Vocabulary:
             title_start=length - np.array(list(map(len, titles)), np.int32),
             length=length,
             features=self.columns(schema, Level.ITEM, item_features(catalog, schema), len(catalog)),
+            embeddings=Taste().vectors if embeddings is None else embeddings,
         )
 
     def columns(
@@ -81,8 +84,10 @@ class ItemTable:
     rows: Int[np.ndarray, " items"]
 
     @classmethod
-    def of(cls, catalog: Catalog, vocabulary: Vocabulary, schema: Schema) -> Self:
-        items = vocabulary.items(catalog, schema)
+    def of(
+        cls, catalog: Catalog, vocabulary: Vocabulary, schema: Schema, embeddings: AnyArray = None
+    ) -> Self:
+        items = vocabulary.items(catalog, schema, embeddings)
         return cls(vocabulary, schema, items, vocabulary.rows(catalog.item_id))
 
     def inputs(

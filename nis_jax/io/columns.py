@@ -39,6 +39,7 @@ class Columns:
         for name in self.names:
             key = keys[places[name]] if name in places else ""
             if key and keys.count(key) > 1:
+                name = f'"{header[places[name]]}"' if name.startswith("own_column") else name
                 raise NisError(f"{file} has two {name} columns (found: {found}). Remove one.")
             given = self.given(name, renamed)
             may_be_for_others = _is_shared(name) and f"{self.kind}.{name}" not in renamed
@@ -76,7 +77,7 @@ def as_names(names: str | Sequence[str]) -> list[str]:
 
 
 def _is_shared(name: str) -> bool:
-    return name in LOG.names and name in CATALOG.names
+    return sum(name in each.names for each in (LOG, CATALOG, HISTORY)) > 1
 
 
 LOG = Columns(
@@ -110,4 +111,15 @@ CATALOG = Columns(
     },
     required=(("title",),),
     kind="catalog",
+)
+
+HISTORY = Columns(
+    {
+        "user_id": ("user", "username"),
+        "item_id": ("spotify track uri", "track uri", "track id", "item"),
+        "timestamp": ("ts", "time", "played at", "event time", "end time", "created at", "date"),
+        "count": ("plays", "play count"),
+    },
+    required=(("user_id",), ("item_id",)),
+    kind="history",
 )

@@ -18,14 +18,22 @@ class _Table(BaseModel, extra="forbid", strict=True):
     pass
 
 
-class FileTable(_Table):
+class HistoryTable(_Table):
     columns: dict[str, str | list[str]] = {}
-    features: list[str] | None = None
+
+
+class LogTable(HistoryTable):
+    features: list[str] = []
+
+
+class CatalogTable(LogTable):
+    search: list[str] = []
 
 
 class ConfigFile(_Table):
-    catalog: FileTable = FileTable()
-    log: FileTable = FileTable()
+    catalog: CatalogTable = CatalogTable()
+    log: LogTable = LogTable()
+    history: HistoryTable = HistoryTable()
     model: dict[str, Any] = {}
     training: dict[str, Any] = {}
 
@@ -50,11 +58,12 @@ class ConfigFile(_Table):
     def applied_to(self, options: ReadOptions) -> ReadOptions:
         options = options.with_columns("catalog", self.catalog.columns)
         options = options.with_columns("log", self.log.columns)
-        if self.catalog.features is not None:
-            options = replace(options, catalog_features=self.catalog.features)
-        if self.log.features is not None:
-            options = replace(options, log_features=self.log.features)
-        return options
+        return replace(
+            options.with_columns("history", self.history.columns),
+            catalog_features=self.catalog.features or options.catalog_features,
+            catalog_search=self.catalog.search or options.catalog_search,
+            log_features=self.log.features or options.log_features,
+        )
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -69,5 +78,6 @@ def _in_words(error: ValidationError) -> str:
         tables = ", ".join(f"[{name}]" for name in ConfigFile.model_fields)
         return f'"{table}" is outside the tables {tables}.'
     if fault["type"] == "extra_forbidden":
-        return f'[{table}] has no setting "{rest[0]}". It has {", ".join(FileTable.model_fields)}.'
+        settings = ", ".join(type(getattr(ConfigFile(), table)).model_fields)
+        return f'[{table}] has no setting "{rest[0]}". It has {settings}.'
     return f"{rest[0]} in [{table}] is {fault['input']!r:.60}. {fault['msg']}."

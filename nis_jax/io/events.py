@@ -16,6 +16,7 @@ from typing import IO, Any
 from etils import epath
 
 from nis_jax.core.errors import NisError
+from nis_jax.core.hashing import id_hash
 from nis_jax.io.request_ids import (
     BLOCK_BYTES,
     NOWHERE,
@@ -31,6 +32,7 @@ VERSION = 2
 """Version 1 has no `filter` column."""
 UNIDENTIFIED = "(unidentified)"
 """The `user_id` of everyone who cannot be told apart, so that together they count as one person."""
+UNIDENTIFIED_USER = id_hash(UNIDENTIFIED)
 
 Row = Mapping[str, Any]
 

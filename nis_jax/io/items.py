@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +46,7 @@ def read_catalog(
     with open_database() as database:
         options = options or ReadOptions()
         load_catalog(database, path, options, tally or Tally())
-        return _fetch(database, "catalog ORDER BY item_id", options.catalog_fields)
+        return _fetch(database, "catalog ORDER BY item_id", options)
 
 
 def load_catalog(
@@ -97,7 +96,7 @@ def _add_items(database: Database, table: Sheet, options: ReadOptions, tally: Ta
         if table.header and own_column(number) not in found:
             raise NisError(
                 f'{table.name} has no column "{name}" (found: {", ".join(table.header[:40])}), '
-                "which is one of [catalog] features. Add it, even if it is empty."
+                "which the config names. Add it, even if it is empty."
             )
     if "item_id" in found or not table.header:
         table.insert(database, "listed", values, rows, [_HAS_ID, *_CHECKS])
@@ -139,9 +138,9 @@ def _check_and_count(database: Database, path: str, tally: Tally) -> None:
 
 
 def resolve_items(
-    database: Database, has_catalog: bool, titles_needed: bool, fields: Sequence[str], tally: Tally
+    database: Database, has_catalog: bool, titles_needed: bool, options: ReadOptions, tally: Tally
 ) -> Catalog:
-    """The catalog and the logs' other items. Makes `item_index`, from a row's item to its index."""
+    """The catalog, then the logs' other items. Makes `item_index`, from an item to its index."""
     database.run(f"""
         CREATE TABLE named AS
         WITH logged AS (
@@ -165,9 +164,10 @@ def resolve_items(
         database.run("UPDATE named SET title = coalesce(title, item)")
     database.run("CREATE TABLE unlisted AS FROM named ANTI JOIN catalog USING (item_id)")
     database.run("""
-        CREATE TABLE items AS SELECT *, (row_number() OVER (ORDER BY item_id) - 1)::INT AS index
+        CREATE TABLE items AS
+        SELECT *, (row_number() OVER (ORDER BY is_listed NULLS LAST, item_id) - 1)::INT AS index
         FROM (
-            FROM catalog UNION ALL BY NAME
+            SELECT *, true AS is_listed FROM catalog UNION ALL BY NAME
             SELECT item_id, min(title) AS title, '' AS creator, '' AS type, '' AS aliases
             FROM unlisted WHERE title IS NOT NULL GROUP BY 1
         )
@@ -192,7 +192,7 @@ def resolve_items(
     if has_catalog:
         note = "items missing from the catalog, or whose title several there share: not served"
         tally.noted[note] = database.value("SELECT count() FROM unlisted") - lost
-    return _fetch(database, "items ORDER BY index", fields)
+    return _fetch(database, "items ORDER BY index", options)
 
 
 def listed_items(database: Database) -> Bool[np.ndarray, " items"]:
@@ -220,8 +220,9 @@ def _make_ids_plain(database: Database, table: str, among: str, told_apart_by: s
         database.run(f"UPDATE {table} SET item_id = {plain} WHERE {among}")
 
 
-def _fetch(database: Database, source: str, fields: Sequence[str]) -> Catalog:
-    own = {name: own_column(number) for number, name in enumerate(fields)}
+def _fetch(database: Database, source: str, options: ReadOptions) -> Catalog:
+    own = {name: own_column(number) for number, name in enumerate(options.catalog_fields)}
     selected = ", ".join([_COLUMNS, *own.values()])
     columns = database.arrow(f"SELECT {selected} FROM {source}").to_pydict()
-    return Catalog(fields={name: columns.pop(column) for name, column in own.items()}, **columns)
+    fields = {name: columns.pop(column) for name, column in own.items()}
+    return Catalog(**columns, fields=fields, searched=options.catalog_search)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from nis_jax.core.errors import NisError
 from nis_jax.core.text import column_key
 from nis_jax.features.signals import declared
-from nis_jax.io.columns import CATALOG, LOG, Renamed
+from nis_jax.io.columns import CATALOG, HISTORY, LOG, Renamed
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class ReadOptions:
     carry_clicks: bool = True
     """Whether a click also labels the earlier lists of its search."""
     catalog_features: list[str] = field(default_factory=list)
+    catalog_search: list[str] = field(default_factory=list)
     log_features: list[str] = field(default_factory=list)
     optional: frozenset[str] = frozenset()
     """The keys of `columns` that an earlier run remembers, which a newer file need not have."""
@@ -37,7 +38,7 @@ class ReadOptions:
                 f'--encoding "{self.encoding}" is unknown. Try utf-16, cp1252 or latin-1.'
             ) from None
 
-    def with_columns(self, kind: Literal["log", "catalog"], columns: Renamed) -> Self:
+    def with_columns(self, kind: Literal["log", "catalog", "history"], columns: Renamed) -> Self:
         """Adds names for one kind of file alone. Those that it already has for that kind stay."""
         added = {f"{kind}.{ours}": theirs for ours, theirs in columns.items()}
         return replace(self, columns={**added, **self.columns})
@@ -45,7 +46,8 @@ class ReadOptions:
     @property
     def catalog_fields(self) -> list[str]:
         """The catalog's own columns that are read."""
-        return [declared(entry)[0] for entry in self.catalog_features]
+        features = [declared(entry)[0] for entry in self.catalog_features]
+        return list(dict.fromkeys([*features, *self.catalog_search]))
 
     @property
     def log_fields(self) -> list[str]:
@@ -60,6 +62,7 @@ class ReadOptions:
             columns={**remembered, **self.columns},
             optional=frozenset(remembered),
             catalog_features=together(earlier.catalog_features, self.catalog_features),
+            catalog_search=self.catalog_search or earlier.catalog_search,
             log_features=together(earlier.log_features, self.log_features),
         )
 
@@ -85,8 +88,8 @@ def together(earlier: list[str], now: list[str]) -> list[str]:
 
 def _check_column(ours: str, theirs: object) -> None:
     kind, _, name = ours.rpartition(".")
-    anywhere = LOG.names | CATALOG.names
-    known = {LOG.kind: LOG.names, CATALOG.kind: CATALOG.names}.get(kind)
+    anywhere = LOG.names | CATALOG.names | HISTORY.names
+    known = {each.kind: each.names for each in (LOG, CATALOG, HISTORY)}.get(kind)
     if (name not in known) if known else (ours not in anywhere):
         raise NisError(f"--column {ours}=…: expected one of {', '.join(known or anywhere)}.")
     names = theirs if isinstance(theirs, list) else [theirs]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool
@@ -42,9 +43,13 @@ class Log:
     tags: Facts
     """The actions, or the values of the column that was asked for."""
     listed: Bool[np.ndarray, " items"]
-    """Which items are the catalog's. Without a catalog, all of them."""
+    """Which items are the catalog's. They come first. Without a catalog, it is all."""
     signals: Schema
     """The user's own features. They have yet to be fitted."""
+
+    @cached_property
+    def served(self) -> Catalog:
+        return self.catalog if self.listed.all() else self.catalog.take(range(self.listed.sum()))
 
 
 def read_log(
@@ -64,9 +69,7 @@ def read_log(
         load_catalog(database, catalog, options, tally)
         origins = load_rows(database, files, options, tag, tally)
         layouts = find_layouts(database, origins)
-        items = resolve_items(
-            database, catalog is not None, titles_needed, options.catalog_fields, tally
-        )
+        items = resolve_items(database, catalog is not None, titles_needed, options, tally)
         listed = listed_items(database) | (catalog is None)
         if known is None:
             of_items = catalog_signals(items, options.catalog_features)

@@ -37,6 +37,7 @@ class ModelConfig:
     item_counts: bool = False
     recent_counts: bool = False
     prefix_counts: bool = False
+    history: bool = False
     signals: bool = True
     """Whether it reads the user's own columns, where the config names any."""
     head_layers: int = 1

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from nis_jax.features.inputs import Inputs
+from nis_jax.features.inputs import AnyArray, Inputs
 from nis_jax.features.schema import Feature, Kind, Level, Scales, Schema, places
 
 CROSSES, CROSS_SCALE = 32, 0.3
@@ -24,20 +24,56 @@ def expanded(inputs: Inputs, schema: Schema) -> Expanded:
     }
     values = {}
     for feature in schema:
+        if feature.kind == Kind.POOL:
+            continue
         columns = by_level[feature.level][..., places(schema, feature.level)[feature]]
         if feature.kind == Kind.CATEGORY:
             codes = columns.astype(jnp.int32)
             columns = jax.nn.one_hot(codes, feature.categories).max(axis=-2)
         elif feature.kind == Kind.DATE:
             columns = _age(columns, jnp.asarray(feature.centre or today))
+        elif feature.kind == Kind.EMBEDDED:
+            [pool] = (each for each in schema if each.kind == Kind.POOL)
+            pooled = request[:, 0, places(schema, Level.REQUEST)[pool]]
+            columns = affinity(inputs.items.embeddings, pooled, columns[..., 0])
         values[feature] = jnp.broadcast_to(columns, (*inputs.candidates.shape, width(feature)))
     return values
 
 
 def width(feature: Feature) -> int:
     """How many values the heads get for it."""
-    by_kind = {Kind.CATEGORY: feature.categories, Kind.DATE: 3 + len(FRESH_DAYS)}
+    by_kind = {
+        Kind.CATEGORY: feature.categories,
+        Kind.DATE: 3 + len(FRESH_DAYS),
+        Kind.POOL: 0,
+        Kind.EMBEDDED: 4,
+    }
     return by_kind.get(feature.kind, feature.columns)
+
+
+def affinity(
+    embeddings: Float[AnyArray, "rows width"],
+    pool: Float[AnyArray, "lists 2*pooled"],
+    row: Float[AnyArray, "lists candidates"],
+) -> Float[Array, "lists candidates 4"]:
+    """How near each candidate's creator is to the person's taste, pooled from their other creators.
+
+    Its own is left out: the counts tell of that, and an undated play of it may follow the click.
+    """
+    embeddings, (rows, weights) = jnp.asarray(embeddings), jnp.split(pool, 2, axis=-1)
+    vector = embeddings[row.astype(jnp.int32)]
+    whole = jnp.einsum("lp,lpw->lw", weights, embeddings[rows.astype(jnp.int32)])
+    own_weight = jnp.sum(weights[:, None] * (rows[:, None] == row[..., None]), -1, keepdims=True)
+    others = weights.sum(axis=-1)[:, None, None] - own_weight
+    taste = (whole[:, None] - own_weight * vector) / jnp.maximum(others, 1e-3)
+
+    product = jnp.sum(taste * vector, axis=-1)
+    sizes = jnp.sum(taste**2, axis=-1), jnp.sum(vector**2, axis=-1)
+    known = (others[..., 0] > 1e-3) & (sizes[0] * sizes[1] > 0)
+    cosine = product * jax.lax.rsqrt(sizes[0] * sizes[1] + 1e-20)
+    reach = jnp.log(sizes[1] + 1e-9) / 3 + 1.5  # How widely the creator is played.
+    values = [jnp.ones_like(cosine), 2 * cosine, jnp.arcsinh(1000 * product) / 1.5, reach]
+    return jnp.stack(values, axis=-1) * known[..., None]
 
 
 def crossed(schema: Schema) -> Schema:

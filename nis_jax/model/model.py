@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
+from nis_jax.core.history import History
 from nis_jax.core.lists import Lists
 from nis_jax.core.request import Moment, Request
 from nis_jax.features.compute import featurized, given_features, unanswered
@@ -26,7 +27,9 @@ from nis_jax.features.inputs import (
     padded_size,
     sigmoid,
 )
+from nis_jax.features.listening import Audience, Listener, with_history
 from nis_jax.features.schema import Level
+from nis_jax.features.taste import Taste
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model.candidates import Candidate, as_dicts, as_items
 from nis_jax.model.config import Bucket, ModelConfig
@@ -70,22 +73,35 @@ class Model:
     """Whether any training list had one. Otherwise the intent head is untrained."""
     reading: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """How the files that it was trained on were read, so that newer ones are read alike."""
+    taste: Taste = field(default_factory=Taste, repr=False)
+
+    @functools.cached_property
+    def audience(self) -> Audience:
+        return Audience(self.catalog, [self.taste])
+
+    def listener(self, history: History | None, request: Request) -> Listener | None:
+        """The person as they were at the request's time. An empty history is none."""
+        if history is None:
+            return None
+        history = history if isinstance(history, History) else History(history)
+        return self.audience.listener(history, request.time) if len(history) else None
 
     def rank(
         self,
         prefix: str,
         candidates: Sequence[Candidate],
         *,
+        history: History | None = None,
         time: Moment | None = None,
         context: Context | None = None,
         explain: bool = False,
     ) -> Ranking:
         request, given = Request.checked(prefix, time, context), as_dicts(candidates)
-        lists, items = self._featurized([request], [given])
+        lists, items = self._featurized([request], [given], [history])
         relevance, podcast_probability = self.score_list(lists, items)
         explanations: Sequence[dict[str, Any] | None] = [None] * len(items)
         if explain:
-            values = feature_values(self.config.features, lists, items, request.context, given)
+            values = self.feature_values(lists, items, request.context, given)
             explanations = [{"sources": ["given"], "features": each} for each in values]
         scores, hits = sigmoid(relevance).tolist(), []
         for i in np.argsort(-relevance, kind="stable").tolist():
@@ -98,33 +114,37 @@ class Model:
         prefix: str,
         candidates: Sequence[Candidate],
         *,
+        history: History | None = None,
         time: Moment | None = None,
         context: Context | None = None,
     ) -> Inputs:
         """Inputs for `nis_jax.score`, padded to 16, 64, 256 or 1,024 candidates."""
         request = Request.checked(prefix, time, context)
-        return _first(self._inputs(*self._featurized([request], [as_dicts(candidates)])))
+        return _first(self._inputs(*self._featurized([request], [as_dicts(candidates)], [history])))
 
     def encode_batch(
         self,
         prefixes: Sequence[str],
         candidates: Sequence[Sequence[Candidate]],
         *,
+        history: History | Sequence[History | None] | None = None,
         time: Moment | None = None,
         context: Context | Sequence[Context] | None = None,
     ) -> Inputs:
         """As `encode`, with a first axis for the prefixes that is padded to 1, 4, 16, 64, ...
 
-        `context` is one for all the prefixes, or one for each.
+        `history` and `context` are each one for all the prefixes, or one for each.
         """
         contexts = context if isinstance(context, Sequence) else [context] * len(prefixes)
-        if isinstance(prefixes, str) or not len(prefixes) == len(candidates) == len(contexts):
+        histories = history if isinstance(history, Sequence) else [history] * len(prefixes)
+        sizes = set(map(len, (prefixes, candidates, contexts, histories)))
+        if isinstance(prefixes, str) or len(sizes) > 1:
             raise NisError(
                 "encode_batch takes a list of prefixes, and a list of candidates for each."
             )
         pairs = zip(prefixes, contexts, strict=True)
         requests = [Request.checked(prefix, time, each) for prefix, each in pairs]
-        return self._inputs(*self._featurized(requests, list(map(as_dicts, candidates))))
+        return self._inputs(*self._featurized(requests, list(map(as_dicts, candidates)), histories))
 
     def score_list(
         self, lists: Lists, items: Catalog
@@ -134,6 +154,13 @@ class Model:
         knows_intent = self.config.intent and self.saw_intents
         chance = float(sigmoid(np.asarray(podcast))) if knows_intent else None
         return np.asarray(relevance)[: len(lists.item)], chance
+
+    def feature_values(
+        self, lists: Lists, items: Catalog, context: Context, given: Sequence[Context] = ()
+    ) -> list[dict[str, Any]]:
+        """For `explain=True`."""
+        schema = self.config.features
+        return feature_values(schema, lists, items, self.taste.vectors, context, given)
 
     def score_encoded(self, inputs: Inputs) -> Scores:
         """`nis_jax.score` for what `encode` gave, in length buckets. It waits for the result."""
@@ -149,7 +176,10 @@ class Model:
             size = padded_size(size + 1, FEWEST_CANDIDATES)
 
     def _featurized(
-        self, requests: Sequence[Request], candidates: Sequence[Sequence[Mapping[str, Any]]]
+        self,
+        requests: Sequence[Request],
+        candidates: Sequence[Sequence[Mapping[str, Any]]],
+        histories: Sequence[History | None],
     ) -> tuple[Lists, Catalog]:
         """The lists, and a catalog with a row for each of their pairs."""
         schema, given = self.config.features, [one for each in candidates for one in each]
@@ -157,7 +187,28 @@ class Model:
         lists = unanswered(requests, schema).with_candidates(
             list(map(len, candidates)), range(len(items)), given_features(schema, Level.PAIR, given)
         )
-        return featurized(lists, items, self.counts), items
+        lists = featurized(lists, items, self.counts)
+        listeners = list(map(self.listener, histories, requests))
+        if self.config.history and any(listeners):
+            each = (
+                self._heard(lists.span(n, n + 1), items, who) for n, who in enumerate(listeners)
+            )
+            lists = Lists.concatenate(list(each))
+        return lists, items
+
+    def _heard(self, one: Lists, items: Catalog, listener: Listener | None) -> Lists:
+        """One list of a caller's own candidates, with its person's features."""
+        if listener is None:
+            return one
+        own = items.take(one.item.tolist())
+        numbers = listener.item_numbers(own.item_id, self.catalog)
+        creators = self.audience.creators.of_others(own)
+        return with_history(one, numbers, creators, [listener], self.audience)
+
+    @functools.cached_property
+    def _embeddings(self) -> jax.Array:
+        """On the device, so that no request copies them."""
+        return jax.device_put(self.taste.vectors)
 
     def _inputs(self, lists: Lists, items: Catalog) -> Inputs:
         rows = padded_size(len(lists), 1)
@@ -165,7 +216,8 @@ class Model:
         list_of_row = np.minimum(np.arange(rows), len(lists))
         table = ItemTable.of(items, self.vocabulary, self.config.features)
         inputs = table.inputs(lists, list_of_row, lists.owner * width + lists.position, width)
-        return inputs._replace(items=Items._make(pad_rows(x, rows * width) for x in table.items))
+        padded = (pad_rows(column, rows * width) for column in table.items[:-1])
+        return inputs._replace(items=Items._make([*padded, self._embeddings]))
 
 
 def _first(inputs: Inputs) -> Inputs:

@@ -10,11 +10,13 @@ import numpy as np
 from etils import epath
 from flax import traverse_util
 
-from nis_jax.core.catalog import Catalog
+from nis_jax.core.catalog import UNKNOWN_INTENT, Catalog
 from nis_jax.core.errors import NisError
 from nis_jax.features import version_1
+from nis_jax.features.compute import item_features
 from nis_jax.features.counts import ClickCounts
-from nis_jax.features.schema import schema_as_json, schema_from_json
+from nis_jax.features.schema import quantiles, schema_as_json, schema_from_json
+from nis_jax.features.taste import Taste
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.model import Model
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from nis_jax.io.options import ReadOptions
 
 FOLDER_IN_RUN = "model"
+BUILT_IN_MODEL = epath.Path(__file__).parent / "pretrained"
 
 
 def save(model: Model, folder: epath.Path) -> None:
@@ -35,6 +38,7 @@ def save(model: Model, folder: epath.Path) -> None:
         (staged / "vocabulary.json").write_text(json.dumps(asdict(model.vocabulary)))
         (staged / "catalog.json").write_text(json.dumps(model.catalog.as_json()))
         (staged / "counts.npz").write_bytes(model.counts.to_bytes())
+        (staged / "taste.npz").write_bytes(model.taste.to_bytes())
         content = {
             "config": model.config.settings(),
             "features": schema_as_json(model.config.features),
@@ -45,19 +49,19 @@ def save(model: Model, folder: epath.Path) -> None:
 
 
 def load(
-    run: epath.PathLike,
+    run: epath.PathLike | None = None,
     catalog: "PathOrFrame | None" = None,
     config: "PathOrTables | None" = None,
     *,
     options: "ReadOptions | None" = None,
 ) -> Model:
-    """Opens a run, or the `model` folder copied out of one.
+    """Opens a run, or the `model` folder copied out of one. With no run, the built-in model.
 
     `catalog` is a file or table to use in place of the saved catalog. Items keep what was learned
     about their IDs, and new ones are scored from their text. It is read as training's was, except
     where `config`, a TOML file, or the command line's `options` say otherwise.
     """
-    folder = epath.Path(run)
+    folder = BUILT_IN_MODEL if run is None else epath.Path(run)
     if storage.RUN.owns(folder):
         folder = folder / FOLDER_IN_RUN
         if not storage.MODEL.is_whole(folder):
@@ -73,11 +77,13 @@ def load(
     if "features" in manifest:
         settings = replace(settings, features=schema_from_json(manifest["features"]))
         counts = ClickCounts.from_bytes(read("counts.npz"))
+        taste = Taste.from_bytes(read("taste.npz"))
     else:
         settings, counts = (
             settings.reading(version_1.SCHEMA),
             version_1.click_counts(read("counts.npz")),
         )
+        taste = Taste()
         looked_up["scales"] = {"popularity": looked_up.pop("popularity_quantiles")}
     with np.load(io.BytesIO(read("weights.npz")), allow_pickle=False) as weights:
         params = traverse_util.unflatten_dict(dict(weights), sep="/")
@@ -90,7 +96,9 @@ def load(
 
         newer, reading = newer_catalog(catalog, reading, config, options)
         items = Catalog(**json.loads(read("catalog.json"))) if newer is None else newer
-    return Model(
+    if catalog is not None:
+        item_features(items, settings.features)  # A bad value stops it now, and not a search.
+    model = Model(
         settings,
         jax.device_put(params),
         Vocabulary(**looked_up),
@@ -98,7 +106,17 @@ def load(
         counts,
         manifest.get("saw_intents", True),
         reading,
+        taste,
     )
+    return model if run is not None else _fitted_to_its_catalog(model)
+
+
+def _fitted_to_its_catalog(model: Model) -> Model:
+    """The built-in model has no scale for popularity until it is given a catalog."""
+    popularity = quantiles(np.array(model.catalog.popularity, np.float64))
+    vocabulary = replace(model.vocabulary, scales={"popularity": popularity})
+    has_types = not len(model.catalog) or (model.catalog.intent != UNKNOWN_INTENT).any()
+    return replace(model, vocabulary=vocabulary, saw_intents=bool(has_types))
 
 
 def _reading_of(run: epath.Path) -> dict[str, Any]:

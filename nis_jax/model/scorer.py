@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from nis_jax.core.catalog import NO_ITEM, Catalog, Item
 from nis_jax.core.lists import Lists
 from nis_jax.features.inputs import Inputs
-from nis_jax.features.schema import Kind
+from nis_jax.features.schema import Kind, Provider
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model import head_inputs
 from nis_jax.model.config import ModelConfig
@@ -133,7 +133,7 @@ jitted_score = jax.jit(score, static_argnames="config")
 
 @functools.partial(jax.jit, static_argnames=("config", "item_rows"))
 def init_params(key: Array, config: ModelConfig, item_rows: int) -> Params:
-    """An ID or a category starts at zero, so it says nothing until there is evidence about it."""
+    """What training may never see starts at zero, so it says nothing until there is evidence."""
     scales: dict[str, list[float]] = {feature.name: [] for feature in config.features}
     table = ItemTable.of(Catalog.of([Item("", "")]), Vocabulary("", [], scales), config.features)
     first = np.zeros(1, int)
@@ -141,9 +141,14 @@ def init_params(key: Array, config: ModelConfig, item_rows: int) -> Params:
     vectors = jnp.zeros((1, 1, config.item_width))
     network: Any = Network(replace(config, buckets=())).init(key, inputs, vectors)["params"]
 
-    rows = head_inputs.last_rows(config.features, {})["ranking_0"]
-    categories = {feature.name for feature in config.features if feature.kind == Kind.CATEGORY}
-    kernel = network["ranking_0"]["kernel"]
-    is_category = [False] * (len(kernel) - len(rows)) + [name in categories for name, _ in rows]
-    network["ranking_0"]["kernel"] = jnp.where(np.array(is_category)[:, None], 0, kernel)
+    unsure = {
+        feature.name
+        for feature in config.features
+        if feature.kind == Kind.CATEGORY or feature.source in (Provider.HISTORY, Provider.RETRIEVAL)
+    }
+    for layer, rows in head_inputs.last_rows(config.features, {}).items():
+        if layer in network and not layer.startswith("cross"):  # Zero times zero would never learn.
+            kernel = network[layer]["kernel"]
+            is_zero = [False] * (len(kernel) - len(rows)) + [name in unsure for name, _ in rows]
+            network[layer]["kernel"] = jnp.where(np.array(is_zero)[:, None], 0, kernel)
     return {"network": network, "item_table": jnp.zeros((item_rows, config.item_width))}

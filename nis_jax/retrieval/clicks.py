@@ -1,36 +1,30 @@
 """Click counts as retrieval uses them: by the items of one catalog."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from nis_jax.core.catalog import NO_ITEM, Catalog, kinds
+from nis_jax.core.catalog import NO_ITEM, Catalog
 from nis_jax.core.lists import pair_key, split_key
 from nis_jax.features.counts import ClickCounts
-from nis_jax.retrieval.names import Offers, Typed
-
-MOST_CHOSEN = 30
 
 
 class Clicks:
     def __init__(self, counts: ClickCounts, catalog: Catalog) -> None:
-        self._counts, self._catalog = counts, catalog
-        self._item_of_row = np.array([catalog.index.get(i, NO_ITEM) for i in counts.item_ids], int)
+        self._counts = counts
         clicks = counts["item_clicks"]
-        items = self._item_of_row[clicks.keys]
-        self.by_item: Float[np.ndarray, " items"] = np.zeros(len(catalog))
-        self.by_item[items[items != NO_ITEM]] = clicks.sums[items != NO_ITEM]
+        items = [catalog.index.get(counts.item_ids[row], NO_ITEM) for row in clicks.keys.tolist()]
+        self._item_of_row = np.full(len(counts.item_ids), NO_ITEM, np.int32)
+        self._item_of_row[clicks.keys] = items
+        by_item = np.zeros(len(catalog) + 1)  # NO_ITEM finds the last.
+        by_item[items] = clicks.sums
+        self.by_item: Float[np.ndarray, " items"] = by_item[:-1]
 
-    def chosen_for(self, typed: Typed) -> Offers:
-        """The items that searches with this very prefix most often ended on, and how often."""
-        row, beyond = self._counts.longest_known(typed.prefix)
-        if beyond:
-            return {}
-        wanted = self._counts["pair_relevant"]
-        first_keys = pair_key(np.array([row, row + 1]), np.zeros(2, int))
-        pairs = slice(*wanted.keys.searchsorted(first_keys))
+    def chosen_for(self, prefix: str) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]:
+        """The items that searches with this very prefix ended on, and how often."""
+        row, beyond = self._counts.longest_known(prefix)
+        wanted, pairs = self._counts["pair_relevant"], slice(0)
+        if not beyond:
+            first_keys = pair_key(np.array([row, row + 1]), np.zeros(2, int))
+            pairs = slice(*wanted.keys.searchsorted(first_keys))
         items, times = self._item_of_row[split_key(wanted.keys[pairs])[1]], wanted.sums[pairs]
-        best = np.argsort(-times, kind="stable")
-        best = best[items[best] != NO_ITEM][:MOST_CHOSEN]
-        chosen = zip(items[best].tolist(), times[best].tolist(), strict=True)
-        types = self._catalog.type
-        return {i: n for i, n in chosen if typed.kind is None or typed.kind in kinds(types[i])}
+        return items[items != NO_ITEM], times[items != NO_ITEM]

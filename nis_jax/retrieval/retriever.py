@@ -1,104 +1,129 @@
-"""From a request to the items most likely to be wanted: a list of sources, merged."""
+"""From a request to the items most likely to be wanted: the sources' offers, merged."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import threading
 from typing import NamedTuple
 
-from nis_jax.core import text
-from nis_jax.core.catalog import Catalog, usual_type
+import cachetools
+import numpy as np
+from jaxtyping import Float, Int
+
 from nis_jax.core.request import Request
-from nis_jax.features.built_in import Match
-from nis_jax.features.counts import ClickCounts
-from nis_jax.retrieval.clicks import Clicks
-from nis_jax.retrieval.index import build_index, kept_index
-from nis_jax.retrieval.names import CANDIDATES, Names, Offers, Typed
-from nis_jax.retrieval.prior import prior
-from nis_jax.retrieval.spelling import romanized, spellings
+from nis_jax.features.listening import Listener
+from nis_jax.matching.matches import Match
+from nis_jax.retrieval.shelf import Shelf
+from nis_jax.retrieval.sources import CANDIDATES, PERSONAL, SHARED, Offers, Query
 
-
-class Source(NamedTuple):
-    name: str
-    offers: Callable[[Typed, dict[str, Offers]], Offers]
-    """It is also given what the sources before it offered."""
-    match: Match
-    reserved: int = 0
-    """This many of its best items are candidates, whatever the others offer."""
-    adds: bool = False
-    """Whether it is new evidence for an item that an earlier source has offered."""
+CANDIDATES_WITH_HISTORY = 64
+"""It still fits the scorer's shape for 50."""
+CACHED_PREFIXES = 8192
+RECENT = "recent"
 
 
 class Found(NamedTuple):
-    item: int
-    match: Match
-    other_name: Match | None
-    """Set where what was typed matched some other name than the item's title and creator."""
-    sources: list[str]
+    """A request's candidates, and what retrieval knows of each."""
+
+    item: Int[np.ndarray, " n"]
+    match: Int[np.ndarray, " n"]
+    other_name: Int[np.ndarray, " n"]
+    likelihood: Float[np.ndarray, " n"]
+    share: Float[np.ndarray, " n"]
+    """Of the clicks that all the matches can expect from anyone."""
+    own_share: Float[np.ndarray, " n"]
+    """The same among the person's own items."""
+    offered: dict[str, Offers]
+
+    def sources(self, place: int) -> list[str]:
+        item = self.item[place]
+        return [name for name, each in self.offered.items() if item in each.item[:CANDIDATES]]
+
+
+class _ForAnyone(NamedTuple):
+    found: Found
+    reserved: list[int]
+    expected: float
+    """The clicks that all the matches can expect."""
 
 
 class Retriever:
-    def __init__(self, catalog: Catalog, names: Names, clicks: Clicks) -> None:
-        self._catalog = catalog
-        self._sources = [
-            Source("names", lambda typed, _: names.clean(typed), Match.CLEAN),
-            Source("exact", lambda typed, _: names.exact(typed), Match.EXACT, reserved=3),
-            Source("typos", lambda typed, so: names.with_typos(typed, so["names"]), Match.TYPO),
-            Source("clicks", lambda typed, _: clicks.chosen_for(typed), Match.CHOSEN, adds=True),
-        ]
+    """Several threads may use it. What is the same for everyone is kept for recent prefixes."""
 
-    def retrieve(self, request: Request) -> list[Found]:
-        """At most `CANDIDATES` items, the likeliest first."""
-        typed = Typed.of(request.prefix, request.type and usual_type(request.type))
-        if not typed.spellings:
-            return []
-        offered: dict[str, Offers] = {}
-        for source in self._sources:
-            offered[source.name] = source.offers(typed, offered)
+    def __init__(self, shelf: Shelf, cached: int = CACHED_PREFIXES) -> None:
+        self.shelf, self._lock = shelf, threading.Lock()
+        self._cache = cachetools.LRUCache[tuple[str, str], _ForAnyone](cached) if cached else None
 
-        found, plain = [], text.plain(request.prefix)
-        for item in self._merged(offered):
-            sources = [source for source in self._sources if item in offered[source.name]]
-            match = max([source.match for source in sources])
-            other_name = self._other_name(typed, plain, item) if match >= Match.CLEAN else None
-            found.append(Found(item, match, other_name, [source.name for source in sources]))
-        return found
+    def retrieve(self, request: Request, listener: Listener | None = None) -> Found:
+        query = Query(request, self.shelf)
+        if listener is not None and not request.prefix.strip():
+            return self._recent(query, listener)
+        shared = self._for_anyone(query)
+        if listener is None:
+            return shared.found
+        offered, personal = dict(shared.found.offered), []
+        for source in PERSONAL:
+            offered[source.name] = source.offers(query, listener, offered["names"])
+            personal += offered[source.name].item[: source.places].tolist()
+        if not personal:
+            return shared.found
+        items = dict.fromkeys([*shared.reserved, *personal, *shared.found.item.tolist()])
+        return _described(query, list(items)[:CANDIDATES_WITH_HISTORY], offered, shared.expected)
 
-    def _merged(self, offered: dict[str, Offers]) -> list[int]:
-        expected: Offers = {}
-        reserved: list[int] = []
-        for source in self._sources:
-            offers = offered[source.name]
-            reserved += list(offers)[: source.reserved]
-            if source.adds:
-                expected |= {item: expected.get(item, 0) + n for item, n in offers.items()}
-            else:
-                expected |= {item: n for item, n in offers.items() if item not in expected}
-        best = sorted(expected, key=expected.__getitem__, reverse=True)
-        return list(dict.fromkeys([*reserved, *best]))[:CANDIDATES]
+    def _for_anyone(self, query: Query) -> _ForAnyone:
+        if self._cache is None:
+            return _merged(query)
+        key = query.request.prefix, query.request.filter
+        with self._lock:
+            known = self._cache.get(key)
+        if known is None:
+            known = _merged(query)
+            with self._lock:
+                self._cache[key] = known
+        return known
 
-    def _other_name(self, typed: Typed, plain: str, item: int) -> Match | None:
-        title, creator = self._catalog.title[item], self._catalog.creator[item]
-        if plain in title.lower():
-            return None
-        name = f"{text.plain_name(creator)} {text.plain_name(title)}"
-        if all(word in name for word in plain.split()):
-            return None
-        aliases = self._catalog.aliases[item]
-        alias_letters = ["".join(words) for words in spellings(aliases)]
-        if any(typed.spellings[0][0] in letters for letters in alias_letters):
-            return Match.ALIAS
-        return Match.SCRIPT if romanized(f"{name} {plain}") else Match.SPELLING
+    def _recent(self, query: Query, listener: Listener) -> Found:
+        item = listener.recent()
+        item = item[item < len(self.shelf.catalog)]
+        item = (item if query.allowed is None else item[query.allowed[item]])[:CANDIDATES]
+        return _described(query, item.tolist(), {RECENT: Offers(item, np.ones(len(item)))}, 0)
 
 
-def kept_retriever(catalog: Catalog, counts: ClickCounts) -> Retriever:
-    """Its index is built the first time, and kept in the cache folder."""
-    clicks = Clicks(counts, catalog)
-    expected = prior(catalog, clicks.by_item)
-    return Retriever(catalog, Names(kept_index(catalog, expected), 0, expected), clicks)
+def _merged(query: Query) -> _ForAnyone:
+    offered = {source.name: source.offers(query) for source in SHARED}
+    expected: dict[int, float] = {}
+    reserved: list[int] = []
+    for source in SHARED:
+        item, weight = (column[:CANDIDATES].tolist() for column in offered[source.name])
+        reserved += item[: source.reserved]
+        if source.adds:
+            weight = [n + expected.get(each, 0) for each, n in zip(item, weight, strict=True)]
+        expected.update(zip(item, weight, strict=True))
+    best = sorted(expected, key=expected.__getitem__, reverse=True)
+    items, total = list(dict.fromkeys([*reserved, *best]))[:CANDIDATES], float(query.expected.sum())
+    return _ForAnyone(_described(query, items, offered, total), reserved, total)
 
 
-def retrievers(catalog: Catalog, counts: Sequence[ClickCounts], folder: Path) -> list[Retriever]:
-    """One for each of `counts`. They share an index in `folder`."""
-    clicks = [Clicks(each, catalog) for each in counts]
-    priors = [prior(catalog, each.by_item) for each in clicks]
-    index = build_index(catalog, priors, folder)
-    return [Retriever(catalog, Names(index, n, priors[n]), clicks[n]) for n in range(len(counts))]
+def _described(
+    query: Query, items: list[int], offered: dict[str, Offers], expected: float
+) -> Found:
+    item, matches = np.array(items, np.int32), query.matches
+    place = matches.item.searchsorted(item)
+    is_match = np.flatnonzero(np.append(matches.item[-1:], -1)[0] >= item)
+    is_match = is_match[matches.item[place[is_match]] == item[is_match]]
+
+    def of_matches(column: np.ndarray, otherwise: int) -> np.ndarray:
+        values = np.full(len(item), otherwise, column.dtype)
+        values[is_match] = column[place[is_match]]
+        return values
+
+    likelihood, own_share = of_matches(matches.likelihood, 0), np.zeros(len(item), np.float32)
+    if len((own := offered.get("history", Offers(item[:0], likelihood[:0]))).item):
+        weights = dict(zip(*(each[: 2 * len(items)].tolist() for each in own), strict=True))
+        own_share = np.array([weights.get(each, 0) for each in items]) / own.weight.sum()
+    return Found(
+        item,
+        of_matches(matches.match, Match.CHOSEN),
+        of_matches(matches.other_name, 0),
+        likelihood,
+        likelihood * query.shelf.prior[item] / (expected or 1),
+        own_share,
+        offered,
+    )

@@ -1,54 +1,68 @@
-"""The step after the scorer: two rules for what a model cannot learn from clicks."""
+"""The step after the scorer: three rules for what a model cannot learn from clicks."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float
 
+from nis_jax.core import text
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.lists import Lists
-from nis_jax.features.built_in import Match
-from nis_jax.retrieval.spelling import verbatim
+from nis_jax.matching.matches import Match
 
 EXACT_NAME_PLACE = 5
+TYPED_OUT = 7
+"""A name of this many characters is not typed whole on the way to another."""
 
 
 def arrange(
     one: Lists, relevance: Float[np.ndarray, " found"], catalog: Catalog
 ) -> tuple[list[int], Float[np.ndarray, " found"]]:
     """One list's order, and its scores in that order, raised where a rule moved an item up."""
-    match = one.pair_features["match"][:, 0].astype(int)
-    merit = 2 * np.maximum(match, Match.TYPO) + _as_punctuated(one, catalog)
-    unclicked = np.flatnonzero(one.pair_features["item_clicks"] == 0)
-    relevance = _better_matches_first(relevance, merit, among=unclicked)
-    order = _with_an_exact_name_in_sight(np.lexsort((-merit, -relevance)).tolist(), match)
+    if one.prefix[0].strip():
+        likelihood = one.pair_features["match_likelihood"]
+        popularity = np.array([catalog.popularity[item] or 0 for item in one.item.tolist()])
+        relevance = _better_matches_first(relevance, likelihood, popularity, _has_evidence(one))
+        order = _with_an_exact_name_in_sight(np.lexsort((-likelihood, -relevance)).tolist(), one)
+    else:  # An empty box offers the person's recent choices, in that order.
+        order = list(range(len(relevance)))
     best_from_here_down = np.maximum.accumulate(relevance[order][::-1])[::-1]
     return order, best_from_here_down
 
 
-def _as_punctuated(one: Lists, catalog: Catalog) -> Int[np.ndarray, " found"]:
-    """1 for a name with the accents and punctuation that were typed, which is never by accident."""
-    typed = verbatim(one.prefix[0]).strip()
-    if typed.isascii() and typed.replace(" ", "").isalnum():
-        return np.zeros(len(one.item), int)
-    items = map(catalog.__getitem__, one.item.tolist())
-    names = (verbatim(f"{item.creator} {item.title} {item.aliases}") for item in items)
-    return np.array([typed in name for name in names], int)
+def _has_evidence(one: Lists) -> Bool[np.ndarray, " found"]:
+    """Whether anyone has clicked the item, or the person has a reason to want it."""
+    features = one.pair_features
+    has_evidence = features["item_clicks"] > 0
+    for name in ("item_plays", "creator_plays"):
+        if name in features:
+            has_evidence |= features[name] > 0
+    return has_evidence
 
 
 def _better_matches_first(
     relevance: Float[np.ndarray, " found"],
-    merit: Int[np.ndarray, " found"],
-    among: Int[np.ndarray, " chosen"],
+    likelihood: Float[np.ndarray, " found"],
+    popularity: Float[np.ndarray, " found"],
+    has_evidence: Bool[np.ndarray, " found"],
 ) -> Float[np.ndarray, " found"]:
-    """Raises each of `among` to the best score of those with less merit."""
-    worst_first = among[np.lexsort((relevance[among], merit[among]))]
-    raised = relevance.copy()
-    raised[worst_first] = np.maximum.accumulate(relevance[worst_first])
-    return raised
+    """No item is below one that matches worse, is no more popular, and has nothing else for it."""
+    is_beaten = (likelihood[:, None] > likelihood) & (popularity[:, None] >= popularity)
+    beaten = np.where(is_beaten & ~has_evidence, relevance, -np.inf)
+    return np.maximum(relevance, beaten.max(axis=1, initial=-np.inf))
 
 
-def _with_an_exact_name_in_sight(order: list[int], match: Int[np.ndarray, " found"]) -> list[int]:
-    """People cannot click what they are never shown, so clicks would never lift it."""
-    exact = np.flatnonzero(match[order] == Match.EXACT)
-    if len(exact) and exact[0] >= EXACT_NAME_PLACE:
-        order.insert(EXACT_NAME_PLACE - 1, order.pop(exact[0]))
+def _with_an_exact_name_in_sight(order: list[int], one: Lists) -> list[int]:
+    """People cannot click what they are never shown, so clicks would never lift it.
+
+    A long name that is typed out comes first, unless others chose something else for it.
+    """
+    exact = np.flatnonzero(one.pair_features["match"][order, 0] == Match.EXACT.value)
+    if not len(exact):
+        return order
+    is_typed_out = len(text.plain(one.prefix[0]).strip()) >= TYPED_OUT
+    was_chosen = one.request_features["prefix_unknown"][0] == 0 and (
+        one.pair_features["pair_relevant"][order[0]] > 0
+    )
+    place = 0 if is_typed_out and not was_chosen else EXACT_NAME_PLACE - 1
+    if exact[0] > place:
+        order.insert(place, order.pop(exact[0]))
     return order

@@ -129,9 +129,10 @@ class _Endpoints:
 
 def _named_signals(context: Context, reading: Mapping[str, Any]) -> dict[str, Any]:
     """Only what the config names is logged, and never in place of a column of our own."""
-    named = {column_key(declared(entry)[0]) for entry in reading.get("log_features", [])}
-    named -= {column_key(name) for name in (*LOG.names, "nis_jax_log")}
-    return {name: value for name, value in context.items() if column_key(name) in named}
+    names = [declared(entry)[0] for entry in reading.get("log_features", [])]
+    ours = {column_key(name) for name in (*LOG.names, "nis_jax_log")}
+    named = {column_key(name): name for name in names if column_key(name) not in ours}
+    return {named[column_key(k)]: value for k, value in context.items() if column_key(k) in named}
 
 
 async def _page() -> Response:

@@ -1,6 +1,5 @@
 """A week of sessions, written as a log."""
 
-import hashlib
 import random
 from collections.abc import Callable, Iterator
 
@@ -10,6 +9,7 @@ from etils import epath
 from jaxtyping import Bool, Float, Int
 
 from nis_jax.core.catalog import Catalog
+from nis_jax.core.hashing import id_hash
 from nis_jax.core.lists import Lists
 from nis_jax.core.times import DAY_MS
 from nis_jax.io.database import open_database
@@ -76,16 +76,12 @@ def person_id(seed: int, person: int) -> str:
 
 
 def is_simulated(lists: Lists) -> bool:
-    """Whether any of the simulator's first users is among them.
-
-    Lists keep only a hash of each user's ID: the last 8 bytes of its MD5.
-    """
+    """Whether any of the simulator's first users is among them."""
     ids = [USER_ID.format(number) for number in range(USERS_LOOKED_FOR)]
     for seed in range(SEEDS_TOLD_APART):
         ids += [person_id(seed, person) for person in range(PEOPLE_LOOKED_FOR)]
-    names = map(str.encode, ids)
-    hashes = b"".join(hashlib.md5(name, usedforsecurity=False).digest()[8:] for name in names)
-    return bool(np.isin(np.frombuffer(hashes, "<u8"), np.unique(lists.user)).any())
+    hashes = np.array(list(map(id_hash, ids)), np.uint64)
+    return bool(np.isin(hashes, np.unique(lists.user)).any())
 
 
 def in_simulated_week(time: Int[np.ndarray, " times"]) -> Bool[np.ndarray, " times"]:

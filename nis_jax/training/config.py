@@ -40,6 +40,10 @@ class TrainingConfig:
     clip_norm: float = 1.0
     listwise: float = 0.0
     """The weight of a softmax term in the ranking loss."""
+    pretrained: bool = False
+    """Starts from the built-in model, where that has the same shape and there is no --init-from."""
+    warm_start_rate: float = 1.0
+    """The share of the learning rate that is used when starting from trained weights."""
     engine_lists: bool = False
     """Also trains on the candidates that the search engine would have had."""
 
@@ -61,14 +65,18 @@ class TrainingConfig:
         if self.candidates == 1:
             raise NisError("candidates is 1; expected 2 or more.")
 
-    def fitted(self, lists: int, longest_list: int, accelerated: bool) -> Self:
+    def fitted(
+        self, lists: int, longest_list: int, accelerated: bool, is_warm: bool = False
+    ) -> Self:
         """Fills in the automatic settings for a training split of `lists` lists."""
         largest_batch, budget = (4096, 60_000_000) if accelerated else (256, 800_000)
         batch_size = self.batch_size or min(
             max(2 ** int(math.log2(lists / 1000)), 32), largest_batch
         )
         # Small logs get more passes, which early stopping cuts short. Every log gets one.
-        examples = max(min(3 * lists, budget), lists, 300 * batch_size)
+        # Trained weights need no more than three: many more would make them forget.
+        fewest_steps = self.validations if is_warm else 300
+        examples = max(min(3 * lists, budget), lists, fewest_steps * batch_size)
         longest = MOST_CANDIDATES if accelerated or examples < 100_000 else CPU_CANDIDATES
         return replace(
             self,
@@ -116,6 +124,7 @@ ADDITIONS = (
     "item_counts",
     "recent_counts",
     "prefix_counts",
+    "history",
 )
 DEFAULT = PAPER.updated(
     {
@@ -127,6 +136,8 @@ DEFAULT = PAPER.updated(
             "item_dropout": 0.5,
             "listwise": 4.0,
             "engine_lists": True,
+            "pretrained": True,
+            "warm_start_rate": 0.3,
             "learning_rate": 0.01,
         },
     }

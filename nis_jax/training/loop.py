@@ -17,12 +17,13 @@ from nis_jax.dataset.schedule import Schedule
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.metrics.classification import intent_correct
 from nis_jax.metrics.ranking import ranking_metrics
+from nis_jax.metrics.significance import LEVEL, Resampler
 from nis_jax.model.scorer import Params
 from nis_jax.model.speed.buckets import with_buckets
 from nis_jax.model.speed.list_scorer import ListScorer
 from nis_jax.runtime import devices, hosts
 from nis_jax.runtime.monitor import Monitor
-from nis_jax.training.checkpoints import Checkpoint, Checkpoints, Validations
+from nis_jax.training.checkpoints import NOISE, Checkpoint, Checkpoints, Validations
 from nis_jax.training.config import Config
 from nis_jax.training.interrupts import Interrupted, deferred_signals
 from nis_jax.training.meter import DivergedError, Meter
@@ -30,6 +31,7 @@ from nis_jax.training.step import Outcome, in_passes, init_state, train_step
 
 T = TypeVar("T")
 
+SESSIONS_TO_TRUST = 300
 VALIDATION_LISTS = (3000, 100_000)
 
 
@@ -101,6 +103,23 @@ class Trainer:
                     raise Interrupted(self.step, signals[0] if signals else signal.SIGTERM)
                 if status := meter.status(self.history):
                     self._monitor.status(status)
+
+    def has_improved_on(self, first_params: Params) -> bool:
+        """Whether validation supports the best weights against those that training started from.
+
+        A small log must show a significant gain, since its validation cannot show what was lost.
+        """
+        if (lists := self._validation) is None:
+            return True
+        after, before = (
+            ranking_metrics(lists, self._scorer(devices.replicate(params), lists)[0])["ndcg@10"]
+            for params in (self.best_params, first_params)
+        )
+        gain, session = (np.concatenate(hosts.gather(x)) for x in (after - before, lists.session))
+        session, gain = session[~np.isnan(gain)], gain[~np.isnan(gain)]
+        if len(np.unique(session)) >= SESSIONS_TO_TRUST:
+            return bool(gain.mean() >= -NOISE)
+        return bool(gain.sum() > 0 and Resampler(session).p_value(gain) < 2 * LEVEL)
 
     def _batches(self) -> Iterator[Batch]:
         slots = hosts.share(self._lists_per_device * jax.device_count())

@@ -15,6 +15,7 @@ from nis_jax.dataset.data import Data
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.store import open_dataset
 from nis_jax.features.counts import ClickCounts
+from nis_jax.features.taste import Taste
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model import saved
 from nis_jax.model.model import Model
@@ -110,8 +111,11 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
         )
         config = replace(config, model=config.model.reading(dataset.statistics.schema))
         first = _first_model(run)
+        if first:
+            rate = config.training.learning_rate * config.training.warm_start_rate
+            config = replace(config, training=replace(config.training, learning_rate=rate))
         params = remapped(first, config.model, vocabulary) if first else None
-        table = ItemTable.of(dataset.catalog, vocabulary, config.model.features)
+        table = dataset.item_table(vocabulary, config.model.features)
         return config, dataset, record["refit"], table, params
 
     config, dataset, refit, table, first_params = hosts.together(load)
@@ -134,16 +138,19 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
         lambda history: hosts.on_leader(lambda: write_curves(history, run.curves)),
     )
 
+    keeps_first = first_params is not None and not trainer.has_improved_on(first_params)
+
     def finish() -> None:
         counts = dataset.counts("everything") if config.model.reads_counts else ClickCounts()
         model = Model(
             config.model,
-            trainer.best_params,
+            first_params if first_params and keeps_first else trainer.best_params,
             table.vocabulary,
             dataset.served,
             counts.only(dataset.served.index),
             saw_intents=any((block.intent != UNKNOWN_INTENT).any() for block in each_block(lists)),
             reading=dataset.summary.reading,
+            taste=dataset.embeddings.tastes[0] if config.model.history else Taste(),
         )
         run.note(history=trainer.history.points)
         saved.save(model, run.model)
@@ -152,6 +159,12 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
     best = trainer.history.best
     if trainer.step < training.steps:
         monitor.notice(f"Stopped early at step {trainer.step}: validation had stopped improving.")
+    if keeps_first:
+        monitor.notice(
+            "These logs are too few to show that training improved on the weights that it started "
+            f"from. Saved those weights, with the logs' click counts, in {run.model}"
+        )
+        return
     ndcg = best.get("validation/ndcg@10")
     quality = "" if ndcg is None else f", with validation NDCG@10 {ndcg:.4f},"
     monitor.notice(f"Saved the weights of step {best['step']}{quality} in {run.model}")

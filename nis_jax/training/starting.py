@@ -9,13 +9,14 @@ from nis_jax.core.errors import NisError
 from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import write_dataset
 from nis_jax.model import saved
+from nis_jax.model.config import ModelConfig
 from nis_jax.runtime import devices, storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import AUTOMATIC, Config
 from nis_jax.training.replacing import check_inputs_survive, promote
 from nis_jax.training.run_folder import RunFolder, ancestry_from
-from nis_jax.training.warm_start import check_same_shape
+from nis_jax.training.warm_start import changes_of_shape, check_same_shape
 
 _FITTED = ("steps", "batch_size", "candidates")
 
@@ -60,12 +61,13 @@ def _start(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
     """The record is written last. From then on, the run needs neither logs nor `init_from`."""
     source, config, init_from = command.source, command.config, command.init_from
     identity = source.identity
-    if init_from:
-        check_same_shape(saved.load(init_from).config, config.model)
+    first_model = _first_model(command)
     dataset = source.load(monitor)  # Bad input stops here, before anything is written.
     train = dataset.training(command.refit, config.training.engine_lists)
     longest = int(train.block(0).length.max())
-    training = config.training.fitted(sum(train.sizes), longest, devices.is_accelerated())
+    training = config.training.fitted(
+        sum(train.sizes), longest, devices.is_accelerated(), bool(first_model)
+    )
 
     storage.RUN.write(run.path, {}, complete=False)
     for folder in (run.model, run.checkpoints, run.curves, run.ancestry, run.first_model):
@@ -75,9 +77,8 @@ def _start(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
         write_dataset(dataset, run.own_dataset)
     if init_from:
         ancestry_from(init_from).write(run.ancestry)
-        parent = epath.Path(init_from)
-        model = RunFolder(parent).model if storage.RUN.owns(parent) else parent
-        storage.MODEL.copy(model, run.first_model)
+    if first_model:
+        storage.MODEL.copy(first_model, run.first_model)
     record = {
         "config": Config(config.model, training).settings(),
         "source": identity,
@@ -89,6 +90,19 @@ def _start(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
     }
     storage.RUN.write(run.path, record)
     return run
+
+
+def _first_model(command: Command) -> epath.Path | None:
+    """The folder of the model whose weights training starts from."""
+    config = command.config
+    if command.init_from:
+        check_same_shape(saved.load(command.init_from).config, config.model)
+        parent = epath.Path(command.init_from)
+        return RunFolder(parent).model if storage.RUN.owns(parent) else parent
+    if config.training.pretrained:
+        built_in = ModelConfig(**storage.MODEL.read(saved.BUILT_IN_MODEL)["config"])
+        return None if changes_of_shape(built_in, config.model) else saved.BUILT_IN_MODEL
+    return None
 
 
 def _resume(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
@@ -162,6 +176,8 @@ def _setting_differences(run: RunFolder, command: Command) -> list[str]:
     before = run.config().settings()
     for table, settings in command.config.settings().items():
         given = {k: v for k, v in settings.items() if not (k in _FITTED and v == AUTOMATIC)}
+        # A run that is older than a setting goes on without it.
+        given = {k: v for k, v in given.items() if k in record["config"][table]}
         differences += _differences(before[table], given)
     return differences
 

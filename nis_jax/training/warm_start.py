@@ -7,6 +7,7 @@ import numpy as np
 
 from nis_jax.core import text
 from nis_jax.core.errors import NisError
+from nis_jax.features.schema import Kind
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.head_inputs import last_rows
@@ -14,9 +15,15 @@ from nis_jax.model.model import Model
 from nis_jax.model.scorer import Params, init_params
 
 
-def check_same_shape(earlier: ModelConfig, config: ModelConfig) -> None:
+def changes_of_shape(earlier: ModelConfig, config: ModelConfig) -> list[str]:
+    """History and the user's own signals only add features, whose weights can start at zero."""
     before, now = earlier.settings(), config.settings()
-    if changed := [f"{k} was {before[k]}, now {v}" for k, v in now.items() if before[k] != v]:
+    names = [name for name in now if name not in ("history", "signals")]
+    return [f"{k} was {before[k]}, now {now[k]}" for k in names if before[k] != now[k]]
+
+
+def check_same_shape(earlier: ModelConfig, config: ModelConfig) -> None:
+    if changed := changes_of_shape(earlier, config):
         raise NisError(
             f"--init-from needs a model of the same shape: {'; '.join(changed)}. "
             "Use that run's --preset and --config."
@@ -57,9 +64,9 @@ def _with_features_moved(
         kernel = network[name]["kernel"]
         first = len(kernel) - len(before[name])
         row_of = dict(zip(before[name], kernel[first:], strict=True))
-        # Products of two rows that are both zero would never learn.
-        is_cross = name.startswith("cross")
-        blank = fresh[name]["kernel"][first:] * is_cross
-        rows = [row_of.get(row, start) for row, start in zip(now[name], blank, strict=True)]
+        # A category that is new starts from the row that it shared.
+        shared = {f: row for (f, part), row in row_of.items() if part == (Kind.CATEGORY, "other")}
+        blank = np.zeros_like(kernel[0])
+        rows = [row_of.get(row, shared.get(row[0], blank)) for row in now[name]]
         moved[name] = network[name] | {"kernel": np.vstack([kernel[:first], *rows])}
     return moved

@@ -15,6 +15,7 @@ EXTRAS = {"lambdamart": ("lightgbm",), "bert": ("torch", "transformers")}
 
 
 def require_extra(name: str) -> None:
+    name = name.partition("-")[0]
     if missing := [m for m in EXTRAS.get(name, ()) if importlib.util.find_spec(m) is None]:
         raise NisError(
             f"The {name} baseline needs {' and '.join(missing)}. "

@@ -13,7 +13,7 @@ from nis_jax.core.lists import Blocks, Lists, read_range
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.evaluation.baselines.pmip import Pmip
 from nis_jax.evaluation.baselines.ranker import Prediction
-from nis_jax.features.inputs import Items, pad_rows
+from nis_jax.features.inputs import Inputs, Items, pad_rows, padded_size
 from nis_jax.features.schema import Feature, Kind
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.metrics.ranking import CUTOFF, is_measurable, ranked_order
@@ -23,6 +23,7 @@ from nis_jax.runtime.monitor import Monitor
 
 MOST_LISTS = 1_000_000
 PAIRS_AT_ONCE = 2048
+EXPANDED_AT_ONCE = 15_000
 MOST_TREES, PATIENCE = 1500, 40
 SETTINGS = {
     "metric": "ndcg",
@@ -41,9 +42,13 @@ TRIED: list[dict[str, Any]] = [{"num_leaves": 7}, {"num_leaves": 31}]
 
 
 class Features:
-    def __init__(self, training: Dataset, catalog: Catalog) -> None:
-        self._schema = training.statistics.schema
-        self._table = ItemTable.of(catalog, training.vocabulary(), self._schema)
+    def __init__(self, training: Dataset, catalog: Catalog, taste: bool = True) -> None:
+        """`taste` is the factorization's score of each item for the person."""
+        schema = training.statistics.schema
+        self._schema = tuple(f for f in schema if taste or f.kind not in (Kind.POOL, Kind.EMBEDDED))
+        self._table = ItemTable.of(
+            catalog, training.vocabulary(), self._schema, training.embeddings.vectors
+        )
         self._items, self._pmip = jax.device_put(self._table.items), Pmip(catalog)
         self._intent = catalog.intent
 
@@ -65,14 +70,21 @@ class Features:
 
     def _of_the_schema(self, lists: Lists) -> dict[str, Float[np.ndarray, "pairs values"]]:
         """What the network's heads are given, with each pair as a list of its own."""
-        inputs = self._table.inputs(lists, lists.owner, np.arange(len(lists.item)), 1)
-        values = {}
-        for feature, expanded in head_inputs.expanded(inputs, self._schema).items():
-            columns = np.asarray(expanded)[:, 0]
-            if _is_coded(feature):
-                columns = np.where(columns.any(axis=1), columns.argmax(axis=1), np.nan)[:, None]
-            values[feature.name] = columns
-        return values
+        parts: dict[str, list[np.ndarray]] = {}
+        for chosen in np.array_split(
+            np.arange(len(lists)), 1 + len(lists.item) // EXPANDED_AT_ONCE
+        ):
+            part = lists.take(chosen)
+            inputs = self._table.inputs(part, part.owner, np.arange(len(part.item)), 1)
+            padded = [pad_rows(array, padded_size(len(array), 4096)) for array in inputs[:-1]]
+            for feature, values in _expanded(
+                Inputs._make([*padded, self._items]), self._schema
+            ).items():
+                columns = np.asarray(values)[: len(part.item), 0]
+                if _is_coded(feature):
+                    columns = np.where(columns.any(axis=1), columns.argmax(axis=1), np.nan)[:, None]
+                parts.setdefault(feature.name, []).append(columns)
+        return {f.name: np.concatenate(parts[f.name]) for f in self._schema if f.name in parts}
 
     def _within_the_list(
         self, lists: Lists, popularity: Float[np.ndarray, " pairs"]
@@ -122,6 +134,9 @@ class Features:
         return np.concatenate(parts)[: len(lists.item)]
 
 
+_expanded = jax.jit(head_inputs.expanded, static_argnums=1)
+
+
 def _is_coded(feature: Feature) -> bool:
     """Trees split best on a category as one column. A list of them needs a column for each."""
     return feature.kind == Kind.CATEGORY and feature.slots == 1
@@ -133,12 +148,14 @@ def _match(items: Items, prefix: Array, item: Array) -> Array:
     return match(prefix, text[item].T, title_start[item]).features
 
 
-def train(dataset: Dataset, for_the_engine: bool, folder: Path, monitor: Monitor) -> None:
+def train(
+    dataset: Dataset, for_the_engine: bool, taste: bool, folder: Path, monitor: Monitor
+) -> None:
     """Validation picks the size of the trees and their number.
 
     `for_the_engine` adds the lists with the engine's candidates, as NIS's training does.
     """
-    features = Features(dataset, dataset.catalog)
+    features = Features(dataset, dataset.catalog, taste)
 
     def table(blocks: Blocks, **options: Any) -> lightgbm.Dataset:
         lists = read_range(blocks, 0, MOST_LISTS)
@@ -164,9 +181,9 @@ def train(dataset: Dataset, for_the_engine: bool, folder: Path, monitor: Monitor
 
 
 class LambdaMart:
-    def __init__(self, folder: Path, training: Dataset, catalog: Catalog) -> None:
+    def __init__(self, folder: Path, training: Dataset, catalog: Catalog, taste: bool) -> None:
         self._booster = lightgbm.Booster(model_str=(folder / "trees.txt").read_text())
-        self._features = Features(training, catalog)
+        self._features = Features(training, catalog, taste)
 
     def __call__(self, lists: Lists) -> Prediction:
         return Prediction(np.asarray(self._booster.predict(self._features(lists))))

@@ -28,8 +28,10 @@ def logged_order(lists: Lists) -> Prediction:
     return Prediction(-lists.position.astype(np.float64))
 
 
-def model_ranker(model: Model, catalog: Catalog) -> Ranker:
-    table = ItemTable.of(catalog, model.vocabulary, model.config.features)
+def model_ranker(model: Model, catalog: Catalog, embeddings: np.ndarray | None = None) -> Ranker:
+    """`embeddings` is the table that the lists' features index, if it is not the model's own."""
+    embeddings = model.taste.vectors if embeddings is None else embeddings
+    table = ItemTable.of(catalog, model.vocabulary, model.config.features, embeddings)
     scorer = ListScorer(model.config, table, devices.replicate(table.items))
     params = devices.replicate(model.params)
 

@@ -18,7 +18,7 @@ from nis_jax.training.config import LSTM_CHAR
 from nis_jax.training.run import train
 from nis_jax.training.run_folder import RunFolder
 
-NAMES = ("pmip", "logged", "lstm", "lambdamart", "bert")
+NAMES = ("pmip", "logged", "lstm", "lambdamart", "lambdamart-counts", "bert")
 _SPELLINGS = {"lstm-char": "lstm", "logged-order": "logged", "lightgbm": "lambdamart"}
 
 
@@ -53,9 +53,9 @@ class Baselines:
             return logged_order
         if name == "pmip":
             return Pmip(catalog)
-        return {"lstm": self._lstm, "lambdamart": self._lambdamart, "bert": self._bert}[name](
-            catalog
-        )
+        if name.startswith("lambdamart"):
+            return self._lambdamart(name, catalog)
+        return self._lstm(catalog) if name == "lstm" else self._bert(catalog)
 
     def _lstm(self, catalog: Catalog) -> Ranker:
         name = f"lstm-{self.lstm_steps}" if self.lstm_steps else "lstm"
@@ -66,17 +66,20 @@ class Baselines:
             train(Data([str(self.run.dataset())]), folder.path, config, self.monitor)
         return model_ranker(saved.load(folder.path), catalog)
 
-    def _lambdamart(self, catalog: Catalog) -> Ranker:
+    def _lambdamart(self, name: str, catalog: Catalog) -> Ranker:
+        """`lambdamart-counts` has a person's counts, but not the score of their taste."""
         from nis_jax.evaluation.baselines import lambdamart
+
+        taste = name == "lambdamart"
 
         def fit(folder: Path) -> None:
             self.monitor.notice("Training LambdaMART.")
-            lambdamart.train(self.dataset, self.for_the_engine, folder, self.monitor)
+            lambdamart.train(self.dataset, self.for_the_engine, taste, folder, self.monitor)
 
-        name = "lambdamart-engine" if self.for_the_engine else "lambdamart"
+        name += "-engine" * self.for_the_engine
         settings = {"features": [feature.name for feature in self.dataset.statistics.schema]}
         with kept(self.run.baselines / name, settings, fit) as folder:
-            return lambdamart.LambdaMart(folder, self.dataset, catalog)
+            return lambdamart.LambdaMart(folder, self.dataset, catalog, taste)
 
     def _bert(self, catalog: Catalog) -> Ranker:
         from nis_jax.evaluation.baselines import bert
