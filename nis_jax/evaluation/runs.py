@@ -84,9 +84,13 @@ class Run:
         within = early | _belong_to(lists, self._sessions)
         older = "before_validation" if split == "validation" else "before_test"
         parts = {older: np.flatnonzero(within), "everything": np.flatnonzero(~within)}
-        return [
-            (chosen, self.dataset.counts(name)) for name, chosen in parts.items() if len(chosen)
-        ]
+        return [(chosen, self._counts(name)) for name, chosen in parts.items() if len(chosen)]
+
+    def _counts(self, name: str) -> ClickCounts:
+        counts = self.dataset.counts(name)
+        return (
+            counts.only(self.dataset.served.index) if name == "everything" else counts
+        )  # As saved.
 
     def counted(self, lists: Lists, catalog: Catalog, split: str | None, people: People) -> Lists:
         """The lists with the features that the run would have given them."""
