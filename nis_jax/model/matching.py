@@ -37,10 +37,34 @@ class Overlap(NamedTuple):
 
 
 class _Masks(NamedTuple):
-    runs: UInt32[Array, "lengths sequences"]
+    """The matches that end at one character of the text."""
+
+    runs: UInt32[Array, "lengths sequences"]  # Shared runs of at least 1, 2, ... characters.
     edits: tuple[UInt32[Array, "anchors sequences"], ...]  # With at most 0, 1, ... edits.
     any_order: UInt32[Array, " sequences"]  # Each word of the prefix may start a match.
     whole_words: UInt32[Array, " sequences"]
+
+
+class _Character(NamedTuple):
+    """One character of each text. All but `equal` are 0 or 1."""
+
+    equal: UInt32[Array, " sequences"]  # A bit for each equal character of the prefix.
+    begins: UInt32[Array, "anchors sequences"]
+    is_real: UInt32[Array, " sequences"]
+    ends_word: UInt32[Array, " sequences"]
+
+    @classmethod
+    def unpacked(cls, equal: Array, flags: Array) -> "_Character":
+        """The flags travel as the bits of one number, so that the scan slices only two arrays."""
+        anchors = len(_ANCHORS)
+        begins = (flags >> jnp.arange(anchors, dtype=jnp.uint32)[:, None]) & 1
+        return cls(equal, begins, (flags >> anchors) & 1, flags >> (anchors + 1))
+
+
+class _Progress(NamedTuple):
+    last: _Masks
+    seen: _Masks  # The union over all the characters so far.
+    ready_before_last: tuple[Array, ...]  # What the last character could extend, for swaps.
 
 
 def match(
@@ -49,48 +73,81 @@ def match(
     title_start: Int[Array, " sequences"],
 ) -> Overlap:
     """`texts` is PAD wherever the model does not read it."""
-    same = (texts % text.WORD_START)[:, None] == (prefix.T % text.WORD_START)
     real, place = texts != text.PAD, jnp.arange(len(texts))[:, None]
+    starts_word, in_title = texts >= text.WORD_START, real & (place >= title_start)
+    ends_word = jnp.roll(~real, -1, axis=0) | jnp.roll(starts_word, -2, axis=0)
+    anchors = [place == title_start, (place == 0) & ~in_title, starts_word & in_title, starts_word]
+    flags = sum(flag * (1 << bit) for bit, flag in enumerate([*anchors, real, ends_word]))
+
+    same = (texts % text.WORD_START)[:, None] == (prefix.T % text.WORD_START)
     equal = jnp.where(same, _BITS[:, None], 0).sum(axis=1) * real
-    word, in_title = texts >= text.WORD_START, real & (place >= title_start)
-    anchors = [place == title_start, (place == 0) & ~in_title, word & in_title, word]
-    word_end = jnp.roll(~real, -1, axis=0) | jnp.roll(word, -2, axis=0)
-    flags = sum(flag * (1 << bit) for bit, flag in enumerate([*anchors, real, word_end]))
-    heads = jnp.where(prefix >= text.WORD_START, _BITS, 0).sum(axis=-1)
+    prefix_words = jnp.where(prefix >= text.WORD_START, _BITS, 0).sum(axis=-1)
 
-    def step(
-        carry: tuple[_Masks, _Masks, tuple[Array, ...]], column: tuple[Array, Array]
-    ) -> tuple[tuple[_Masks, _Masks, tuple[Array, ...]], Array]:
-        (before, seen, two_before), (equal, flags) = carry, column
-        begins = flags >> jnp.arange(len(_ANCHORS), dtype=jnp.uint32)[:, None] & 1
-        is_real, ends_word = flags >> len(_ANCHORS) & 1, flags >> len(_ANCHORS) + 1
-        # A match may begin by spending its edits on the prefix's first characters.
-        ready = tuple(mask | begins * ((2 << k) - 1) for k, mask in enumerate(before.edits))
-        edits = [ready[0] << 1 & equal]
-        for k in range(1, MOST_EDITS + 1):
-            wrong, missing, extra = ready[k - 1] << 1, ready[k - 1], edits[-1] << 1
-            swapped = two_before[k - 1] << 2 & equal << 1 & before.runs[0]
-            edits.append((ready[k] << 1 & equal | wrong | missing | extra | swapped) * is_real)
-        now = _Masks(
-            runs=jnp.concatenate([equal[None], before.runs[:-1] << 1 & equal]),
-            edits=tuple(edits),
-            any_order=(before.any_order << 1 | heads * begins[_ANY_WORD]) & equal,
-            whole_words=edits[0][_ANY_WORD] * ends_word,
-        )
-        mark = 2 * jnp.count_nonzero(now.runs, axis=0) + (edits[0][_ANY_WORD] != 0)
-        return (now, jax.tree.map(jnp.bitwise_or, seen, now), ready[:-1]), mark.astype(jnp.uint8)
+    def step(progress: _Progress, packed: tuple[Array, Array]) -> tuple[_Progress, Array]:
+        progress = _read(progress, _Character.unpacked(*packed), prefix_words)
+        mark = _mark(progress.last.runs, progress.last.edits[0][_ANY_WORD])
+        return progress, mark.astype(jnp.uint8)
 
-    zero = jnp.zeros(len(prefix), jnp.uint32)
+    end, text_marks = lax.scan(step, _start(len(prefix)), (equal, jnp.asarray(flags, jnp.uint32)))
+
+    seen = end.seen
+    prefix_marks = _mark(seen.runs[..., None] & _BITS, seen.edits[0][_ANY_WORD][:, None] & _BITS)
+    sizes = [
+        jnp.count_nonzero(prefix, axis=-1),
+        in_title.sum(axis=0),
+        (real & ~in_title).sum(axis=0),
+        (starts_word & in_title).sum(axis=0),
+    ]
+    return Overlap(prefix_marks, text_marks, _features(seen, jnp.stack(sizes)))
+
+
+def _start(sequences: int) -> _Progress:
+    zero = jnp.zeros(sequences, jnp.uint32)
     edits = (jnp.tile(zero, (len(_ANCHORS), 1)),) * (MOST_EDITS + 1)
     blank = _Masks(jnp.tile(zero, (LONGEST_RUN, 1)), edits, zero, zero)
-    columns = equal, jnp.asarray(flags, jnp.uint32)
-    (_, seen, _), text_marks = lax.scan(step, (blank, blank, edits[:-1]), columns)
+    return _Progress(blank, blank, edits[:-1])
 
-    runs = jnp.count_nonzero(seen.runs[..., None] & _BITS, axis=0)
-    prefix_marks = 2 * runs + (seen.edits[0][_ANY_WORD][:, None] & _BITS != 0)
-    length = jnp.count_nonzero(prefix, axis=-1)
-    sizes = [length, in_title.sum(0), (real & ~in_title).sum(0), (word & in_title).sum(0)]
-    return Overlap(prefix_marks, text_marks, _features(seen, jnp.stack(sizes)))
+
+def _read(
+    progress: _Progress, character: _Character, prefix_words: UInt32[Array, " sequences"]
+) -> _Progress:
+    """Moves one character on. A match grows by a shift, and lives on if the characters agree."""
+    last, equal = progress.last, character.equal
+    # At an anchor a match may begin, or spend its k edits on the prefix's first characters.
+    ready = tuple(mask | (character.begins * _low_bits(k + 1)) for k, mask in enumerate(last.edits))
+    edits = _with_edits(ready, progress, character)
+    new_words = prefix_words * character.begins[_ANY_WORD]
+    now = _Masks(
+        runs=jnp.concatenate([equal[None], (last.runs[:-1] << 1) & equal]),
+        edits=edits,
+        any_order=((last.any_order << 1) | new_words) & equal,
+        whole_words=edits[0][_ANY_WORD] * character.ends_word,
+    )
+    return _Progress(now, jax.tree.map(jnp.bitwise_or, progress.seen, now), ready[:-1])
+
+
+def _with_edits(
+    ready: tuple[Array, ...], progress: _Progress, character: _Character
+) -> tuple[Array, ...]:
+    """A match with k edits goes on from one with k, or from one with k - 1 by making an edit."""
+    equal, equal_to_last = character.equal, progress.last.runs[0]
+    edits = [(ready[0] << 1) & equal]
+    for k in range(1, MOST_EDITS + 1):
+        right = (ready[k] << 1) & equal
+        wrong = ready[k - 1] << 1
+        not_typed = ready[k - 1]
+        typed_extra = edits[k - 1] << 1
+        swapped = (progress.ready_before_last[k - 1] << 2) & (equal << 1) & equal_to_last
+        edits.append((right | wrong | not_typed | typed_extra | swapped) * character.is_real)
+    return tuple(edits)
+
+
+def _low_bits(count: int) -> int:
+    return (1 << count) - 1
+
+
+def _mark(runs: UInt32[Array, "lengths ..."], anchored: UInt32[Array, "..."]) -> Int[Array, "..."]:
+    return 2 * jnp.count_nonzero(runs, axis=0) + (anchored != 0)
 
 
 def _features(seen: _Masks, sizes: Int[Array, "4 sequences"]) -> Float[Array, "sequences features"]:

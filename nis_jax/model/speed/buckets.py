@@ -27,38 +27,69 @@ Encode = Callable[[Any, Sequence[Tokens]], Float[Array, "sequences width"]]
 BUCKETS, BUCKETS_IF_DEEP = 4, 6  # Each is another copy of the encoder to compile.
 HEADROOMS = (0.0, 0.5, 1.0, 2.0)  # In standard deviations.
 OVERFLOW_COST = 1.6  # Its gradient computes it a second time, and the loop has costs of its own.
+WIDTH_STEP = 4
+SIMULATED_BATCHES, LISTS_DRAWN = 64, 16
+
+
+class _Needs(NamedTuple):
+    """How many of a batch's sequences are longer than each width, from the widest down to 0."""
+
+    widths: Int[np.ndarray, " widths"]
+    usual: Float[np.ndarray, " widths"]
+    strays: Float[np.ndarray, "batches widths"]  # How far some batches are from the usual.
+    sequences: int  # In a batch.
+
+
+class _Plan(NamedTuple):
+    cost: float  # In tokens for each batch.
+    buckets: tuple[Bucket, ...]
 
 
 def fit_buckets(
     lengths: Int[np.ndarray, "sample sequences"], lists: int, config: ModelConfig
 ) -> tuple[Bucket, ...]:
     """Buckets with few tokens, overflow included, for `lists` lists like the sample's."""
-    widths, at_once = np.arange(config.longest, -1, -4), _at_once(lists * lengths.shape[1])
-    longer = (lengths[..., None] > widths).sum(axis=1)
-    usual = lists * longer.mean(axis=0)
-    # How 64 batches stray from that. Sums of 16 lists, scaled up, stand for sums of `lists`.
-    drawn = longer[np.random.default_rng(0).integers(0, len(longer), (16, 64))]
-    chance = (drawn - longer.mean(axis=0)).sum(axis=0) * (lists / 16) ** 0.5
+    needs = _needs(lengths, lists, config.longest)
+    most = BUCKETS_IF_DEEP if config.layers > 1 else BUCKETS
+    return min(_cheapest_plan(needs, most, headroom) for headroom in HEADROOMS).buckets
 
-    def plan(steps: list[int], headroom: float) -> tuple[float, tuple[Bucket, ...]]:
-        edges = [*sorted(steps), len(widths) - 1]
-        room = np.ceil(usual + headroom * chance.std(axis=0)).clip(1, lists * lengths.shape[1])
-        room = np.maximum.accumulate([0, *room[edges[1:]]])
-        overflow = ((usual + chance)[:, edges] - room).max(axis=1).clip(0)
-        looped = np.ceil(overflow / at_once).mean() * at_once * config.longest
-        pairs = zip(np.diff(room).astype(int).tolist(), widths[edges].tolist(), strict=False)
-        buckets = tuple(Bucket(*pair) for pair in pairs if pair[0])
-        return sum(size * width for size, width in buckets) + OVERFLOW_COST * looped, buckets
 
-    def search(headroom: float) -> tuple[float, tuple[Bucket, ...]]:
-        """Adds the best width to the others, and once there are enough, chooses each again."""
-        most, steps = BUCKETS_IF_DEEP if config.layers > 1 else BUCKETS, list[int]()
-        for _ in range(3 * most):
-            options = ([*steps[1 - most :], step] for step in range(len(widths) - 1))
-            steps = min(options, key=lambda option: plan(option, headroom))
-        return plan(steps, headroom)
+def _needs(lengths: Int[np.ndarray, "sample sequences"], lists: int, longest: int) -> _Needs:
+    widths = np.arange(longest, -1, -WIDTH_STEP)
+    longer_by_list = (lengths[..., None] > widths).sum(axis=1)
+    mean = longer_by_list.mean(axis=0)
+    # A sum strays by the square root of its terms, so a few lists can stand for a whole batch.
+    drawn = np.random.default_rng(0).integers(0, len(lengths), (LISTS_DRAWN, SIMULATED_BATCHES))
+    strays = (longer_by_list[drawn] - mean).sum(axis=0) * (lists / LISTS_DRAWN) ** 0.5
+    return _Needs(widths, lists * mean, strays, lists * lengths.shape[1])
 
-    return min(map(search, HEADROOMS))[1]
+
+def _cheapest_plan(needs: _Needs, most: int, headroom: float) -> _Plan:
+    """Adds the best width to those chosen. Once there are `most`, it takes the oldest's place."""
+    wanted = np.ceil(needs.usual + headroom * needs.strays.std(axis=0)).clip(1, needs.sequences)
+    chosen: list[int] = []
+    for _ in range(3 * most):  # Each is chosen, and then twice again.
+        kept = chosen[1:] if len(chosen) == most else chosen
+        options = ([*kept, index] for index in range(len(needs.widths) - 1))
+        chosen = min(options, key=lambda option: _plan(needs, wanted, option))
+    return _plan(needs, wanted, chosen)
+
+
+def _plan(needs: _Needs, wanted: Float[np.ndarray, " widths"], chosen: list[int]) -> _Plan:
+    """A bucket for each chosen width. `wanted` is the room for sequences longer than each width."""
+    edges = [*sorted(chosen), len(needs.widths) - 1]
+    # A bucket takes what is too long for the next one, less what the wider ones have room for.
+    room_before = np.maximum.accumulate([0, *wanted[edges[1:]]])
+    sizes, widths = np.diff(room_before).astype(int).tolist(), needs.widths[edges[:-1]].tolist()
+    buckets = tuple(Bucket(size, width) for size, width in zip(sizes, widths, strict=True) if size)
+    bucket_tokens = sum(bucket.sequences * bucket.width for bucket in buckets)
+
+    # In each simulated batch, what overflows is the worst shortage at any edge.
+    shortage = (needs.usual + needs.strays)[:, edges] - room_before
+    at_once = _at_once(needs.sequences)
+    rounds = np.ceil(shortage.max(axis=1).clip(0) / at_once)
+    overflow_tokens = rounds.mean() * at_once * needs.widths[0]
+    return _Plan(bucket_tokens + OVERFLOW_COST * overflow_tokens, buckets)
 
 
 def with_buckets(config: ModelConfig, sample: Inputs, lists: int) -> ModelConfig:
