@@ -9,14 +9,17 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import httpx2
+import jax
 import numpy as np
 from typer.testing import CliRunner
 
 from nis_jax.cli.main import build_app
 from nis_jax.core.lists import Lists, read_range
+from nis_jax.features.vocabulary import ItemTable
 from nis_jax.io.items import read_catalog
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.invented import invented_catalog
@@ -78,6 +81,44 @@ def make_lists(labels, **columns):
         "label": flat,
     }
     return Lists.of(**made | columns)
+
+
+def count(lists, name):
+    """A count feature as a number of people, for each pair."""
+    if name in lists.pair_features:
+        return np.expm1(lists.pair_features[name].astype(float))
+    return np.expm1(lists.request_features[name].astype(float))[lists.owner]
+
+
+def fitted(config, dataset):
+    """The config with the dataset's features, and the table of items that goes with it."""
+    model = config.model.reading(dataset.statistics.schema)
+    table = ItemTable.of(dataset.catalog, dataset.vocabulary(), model.features)
+    return replace(config, model=model), table
+
+
+def random_like(params):
+    """Weights of those shapes, none of them 0 or 1, which could hide a fault. Nothing compiles."""
+    rng = np.random.default_rng(0)
+
+    def draw(path, leaf):
+        name = jax.tree_util.keystr(path)
+        is_matrix = leaf.ndim > 1 and "embedding" not in name and "item_table" not in name
+        spread = leaf.shape[0] ** -0.5 if is_matrix else 0.3
+        return np.float32(rng.normal("scale" in name, spread, leaf.shape))
+
+    return jax.tree.map_with_path(draw, params)
+
+
+@contextmanager
+def optimized():
+    """Programs compile and run at about their usual speeds. It pays from about 100 steps on."""
+    before = jax.config.values["jax_disable_most_optimizations"]
+    jax.config.update("jax_disable_most_optimizations", False)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_disable_most_optimizations", before)
 
 
 def whole(blocks):

@@ -7,11 +7,11 @@ import numpy as np
 import optax
 from etils import epath
 from flax import traverse_util
-from helpers import TINY, whole
+from helpers import TINY, fitted, whole
 
 from nis_jax.dataset.dataset import InMemory
 from nis_jax.dataset.store import open_dataset
-from nis_jax.features.vocabulary import ItemTable
+from nis_jax.model.speed import buckets
 from nis_jax.runtime import devices
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training import step
@@ -20,6 +20,7 @@ from nis_jax.training.loop import Trainer
 
 if __name__ == "__main__":
     devices.configure_process()
+    buckets.BUCKETS = 1
     step._optimizer = lambda config: optax.sgd(0.1)  # Adam would hide a gradient of the wrong size.
     dataset, out = open_dataset(epath.Path(sys.argv[1])), epath.Path(sys.argv[2])
     # Batches of 28, 28 and 3 lists: uneven over 8 devices, and the last leaves some with none.
@@ -33,10 +34,8 @@ if __name__ == "__main__":
         item_min_shown=1,
     )
     lists = InMemory(whole(dataset.splits["train"]), np.arange(59))
-    table = ItemTable.of(dataset.catalog, dataset.vocabulary(1))
-    trainer = Trainer(
-        replace(TINY, training=training), lists, None, table, Checkpoints(out), Monitor()
-    )
+    config, table = fitted(replace(TINY, training=training), dataset)
+    trainer = Trainer(config, lists, None, table, Checkpoints(out), Monitor())
     before = traverse_util.flatten_dict(trainer.best_params, sep="/")
     trainer.run(1e9, lambda history: None)
     after = traverse_util.flatten_dict(trainer.best_params, sep="/")

@@ -57,6 +57,11 @@ def home(tmp_path, tmp_path_factory):
     return shutil.copytree(built_once(tmp_path_factory, "quick", _finished), tmp_path / "home")
 
 
+def quick_command(home, out):
+    """The command line that trained `home`'s run."""
+    return "train.py", home / "run/dataset", "--out", out, "--config", home / "quick.toml"
+
+
 class Killed(BaseException):
     pass
 

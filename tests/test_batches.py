@@ -31,7 +31,7 @@ def numbered(count, block_size):
         [[1, 0, 0, 0]] * count, item=np.repeat(np.arange(count), 4) + np.tile(np.arange(4), count)
     )
     catalog = Catalog.of(Item(str(n), "") for n in range(count + 3))
-    table = ItemTable.of(catalog, Vocabulary("a", catalog.item_id, []))
+    table = ItemTable.of(catalog, Vocabulary("a", catalog.item_id), ())
     return InMemory(lists, np.arange(count), block_size), Batcher(
         table, candidates=3, item_dropout=0.3
     )

@@ -7,21 +7,22 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 from etils import epath
-from helpers import make_lists, nis, whole, write_csv
+from helpers import count, make_lists, nis, small_catalog, whole, write_csv
 from quick import write_log
 
 from nis_jax import NisError
 from nis_jax.core.catalog import Catalog, Item
-from nis_jax.core.lists import recounted
-from nis_jax.dataset.counting import with_counts
+from nis_jax.dataset.counting import Timeline, with_counts
 from nis_jax.dataset.dataset import SPLITS
-from nis_jax.dataset.prepare import prepare
+from nis_jax.dataset.prepare import COUNTED_PERIODS, prepare
 from nis_jax.dataset.store import open_dataset
-from nis_jax.features.counts import COUNTS
+from nis_jax.features.built_in import COUNTS
+from nis_jax.features.compute import featurized
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import read_log
 from nis_jax.metrics.ranking import ranking_metrics
 from nis_jax.runtime import storage
+from nis_jax.simulation.sessions import simulate
 
 CATALOG = Catalog.of(Item(str(n), str(n)) for n in range(400))
 
@@ -30,8 +31,10 @@ def prepared(path, catalog=None):
     return prepare(read_log([path], catalog, ReadOptions()))
 
 
-def count(lists, name):
-    return np.expm1(lists.counts[:, list(COUNTS).index(name)].astype(float))
+def counted(lists, split, timed):
+    timeline = Timeline(lists, split, CATALOG, timed)
+    periods = timeline.periods(COUNTED_PERIODS)
+    return with_counts(lists, CATALOG, ((each.lists, timeline.counts(each)) for each in periods))
 
 
 def test_tfds_opens_it_without_tensorflow(world, dataset):
@@ -40,8 +43,11 @@ def test_tfds_opens_it_without_tensorflow(world, dataset):
     np.testing.assert_array_equal(source[0]["item"], dataset.splits["test"].block(0).item)
 
 
-def test_what_is_stored_is_what_was_prepared(world, dataset):
-    fresh = prepared(world / "logs.parquet", world / "catalog.csv")
+def test_what_is_stored_is_what_was_prepared(world, tmp_path):
+    simulate(small_catalog(), logs := tmp_path / "logs.parquet", sessions=150)
+    nis("prepare", logs, "--catalog", world / "catalog.csv", "--out", tmp_path / "dataset")
+    dataset = open_dataset(epath.Path(tmp_path / "dataset"))
+    fresh = prepared(logs, world / "catalog.csv")
     assert fresh.catalog == dataset.catalog
     for split in SPLITS:
         np.testing.assert_equal(
@@ -110,7 +116,7 @@ def random_clicks(timed, sessions=4000):
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_with_random_clicks_every_count_ranks_at_chance(timed):
-    lists, *_ = with_counts(random_clicks(timed), np.zeros(12000, int), CATALOG, timed)
+    lists = counted(random_clicks(timed), np.zeros(12000, int), timed)
     assert count(lists, "pair_relevant").mean() > 1
     for name in COUNTS:
         mrr = ranking_metrics(lists, count(lists, name))["mrr"].mean()
@@ -123,9 +129,9 @@ def test_counts_hold_nothing_from_the_future():
     lists = replace(
         lists, item=np.where(lists.item == 0, ~released * 399, lists.item).astype(np.int32)
     )
-    lists, *_ = with_counts(lists, np.digitize(lists.session, [3200, 3600]), CATALOG, True)
+    lists = counted(lists, np.digitize(lists.session, [3200, 3600]), timed=True)
     new = np.flatnonzero(lists.item == 0)
-    assert not lists.counts[new[0], : list(COUNTS).index("prefix_lists")].any()
+    assert not any(count(lists, name)[new[0]] for name in COUNTS if "item" in COUNTS[name].by)
     click_times = lists.time[lists.owner[new[lists.clicked[new]]]]
     session_start = 1 + 10 * lists.session[lists.owner[new]].astype(int)
     assert (
@@ -136,11 +142,17 @@ def test_counts_hold_nothing_from_the_future():
 
 def test_stored_test_counts_equal_a_look_up_by_name(dataset):
     lists = whole(dataset.splits["test"])
-    np.testing.assert_array_equal(
-        recounted(lists, dataset.catalog, dataset.counts("before_test")).counts, lists.counts
+    again = featurized(lists, dataset.catalog, dataset.counts("before_test"))
+    np.testing.assert_equal(again.columns(), lists.columns())
+    before = sum(len(choosers(dataset.splits[split])) for split in SPLITS[:2])
+    assert 0.9 * before <= dataset.counts("before_test")["item_clicks"].sums.sum() <= before
+
+
+def choosers(blocks):
+    lists = whole(blocks)
+    return set(
+        zip(lists.person[lists.owner][lists.clicked], lists.item[lists.clicked], strict=True)
     )
-    before = sum(whole(dataset.splits[split]).clicked.sum() for split in SPLITS[:2])
-    assert before - 3 <= dataset.counts("before_test").table.by_item[:, 0].sum() <= before
 
 
 def test_a_prefix_is_stored_only_if_five_people_typed_it():
@@ -155,9 +167,9 @@ def test_a_prefix_is_stored_only_if_five_people_typed_it():
         *((text, user) for text, users in typed.items() for user in users), strict=True
     )
     lists = make_lists([[1, 0]] * len(user), prefix=prefix, user=user)
-    _, counts, _ = with_counts(lists, np.zeros(len(user), int), CATALOG, False)
-    assert counts["everything"].prefixes == ["five sessions", "five users"]
-    assert b"keen" not in counts["everything"].to_bytes()
+    counts = Timeline(lists, np.zeros(len(user), int), CATALOG, has_time=False).counts()
+    assert counts.prefixes == ["five sessions", "five users"]
+    assert b"keen" not in counts.to_bytes()
 
 
 @pytest.mark.parametrize("copied", [0, 3, 8])

@@ -3,6 +3,7 @@ import html.parser
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -10,15 +11,14 @@ import pytest
 import pytrec_eval
 from etils import epath
 from helpers import make_lists, nis, write_csv
+from quick import write_log
 from test_metrics import TREC_NAMES
 
 from nis_jax import NisError
 from nis_jax.core.catalog import Catalog, Item
 from nis_jax.evaluation.baselines.pmip import Pmip
 from nis_jax.evaluation.baselines.ranker import logged_order
-from nis_jax.features.counts import COUNTS
 from nis_jax.model import saved
-from nis_jax.model.model import Model
 
 
 def evaluate(*arguments):
@@ -90,14 +90,12 @@ def test_pmip_orders_by_match_then_clicks_then_popularity():
         ("Song", "Dai", 70, 0),
         ("Tadaima", "", 99, 99),
     ]
-    counts = np.zeros((6, len(COUNTS)))
-    counts[:, 0] = np.log1p([clicks for _, _, clicks, _ in names])
+    counts = {"item_clicks": np.log1p([clicks for _, _, clicks, _ in names]).astype(np.float16)}
     catalog = Catalog.of(
         Item(title, title, creator, "", popularity) for title, creator, _, popularity in names
     )
-    assert (
-        np.diff(Pmip(catalog)(make_lists([[0] * 6], prefix=["Dai"], counts=counts)).relevance) < 0
-    ).all()
+    lists = make_lists([[0] * 6], prefix=["Dai"], pair_features=counts)
+    assert (np.diff(Pmip(catalog)(lists).relevance) < 0).all()
 
 
 def test_trec_eval_gives_our_numbers(result, outputs):
@@ -135,14 +133,12 @@ def test_the_gate_compares_runs(run, model, tmp_path):
     bad = shutil.copytree(run, tmp_path / "bad", ignore=shutil.ignore_patterns("model"))
     params = copy.deepcopy(model.params)
     params["network"]["ranking_output"]["kernel"] = -params["network"]["ranking_output"]["kernel"]
-    saved.save(
-        Model(model.config, params, model.vocabulary, model.catalog, model.counts, True),
-        epath.Path(bad / "model"),
-    )
+    saved.save(replace(model, params=params), epath.Path(bad / "model"))
     for new, old, status in [(bad, run, 3), (run, bad, 0), (run, twin, 0)]:
         assert nis("evaluate", new, "--gate", old, "--baselines", "none").exit_code == status
 
 
+@pytest.mark.usefixtures("unscored")
 def test_a_teams_own_scores(world, run, result, tmp_path):
     rankers = result["rankers"]
     assert rankers["mine"]["ndcg@10"] == pytest.approx(rankers["logged"]["ndcg@10"])
@@ -274,13 +270,14 @@ def test_a_missing_extra_gets_its_install_command(name, module, run, monkeypatch
         nis("evaluate", run, "--baselines", name)
 
 
-def test_ablate_trains_each_variant(world, tmp_path):
+@pytest.mark.usefixtures("one_bucket")
+def test_ablate_trains_each_variant(tmp_path):
     (tmp_path / "small.toml").write_text(
         "[model]\nlayers = 1\nwidth = 8\n[training]\nvalidations = 1"
     )
     command = (
         "ablate",
-        world / "dataset",
+        write_log(tmp_path / "logs.csv"),
         "--out",
         tmp_path / "a",
         "--seeds",

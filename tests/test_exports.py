@@ -8,6 +8,7 @@ from helpers import write_csv
 from test_list_building import CATALOG, described
 
 from nis_jax import NisError
+from nis_jax.dataset.candidates import lacks_candidates
 from nis_jax.dataset.prepare import labelled_lists
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import read_log
@@ -30,7 +31,7 @@ def read(tmp_path):
 
 
 def shown(log):
-    return described(labelled_lists(log, True)[0], log.catalog)
+    return described(labelled_lists(log, True), log.catalog)
 
 
 def ubi_queries(hits=lambda ids: {"query_response_hit_ids": ids}):
@@ -129,12 +130,12 @@ def test_a_spotify_file_is_one_persons_clicks(read):
 
     mine = searches(("10:00:00", "d", ""), ("10:00:02", "dai", "b"), ("15:00:00", "dai", "ab"))
     log = read(mine, searches(("10:00:01", "jo", "c")))
-    lists, retrieved = labelled_lists(log, True)
-    assert retrieved
+    lists = labelled_lists(log, True)
+    assert lacks_candidates(lists)
     assert not log.has_rank
-    assert sorted(described(lists, log.catalog)) == [("dai", "AB"), ("dai", "aB"), ("jo", "C")]
+    expected = [("d", ""), ("dai", "AB"), ("dai", "B"), ("jo", "C")]
+    assert sorted(described(lists, log.catalog)) == expected
     assert (len(set(lists.session)), len(set(lists.user))) == (3, 2)
-    assert list(log.empty_lists.prefix) == ["d"]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +177,7 @@ def test_ubi_queries_join_their_events(envelope, tmp_path):
         (tmp_path / name).write_text("\n".join(json.dumps(envelope(record)) for record in records))
     catalog = write_csv(tmp_path / "catalog.csv", CATALOG)
     log = read_log([tmp_path / "*.jsonl"], catalog, ReadOptions())
-    lists, _ = labelled_lists(log, True)
+    lists = labelled_lists(log, True)
     assert sorted(described(lists, log.catalog)) == [("d", "Bc"), ("da", "aB"), ("dai", "Ab")]
     assert (len(np.unique(lists.session)), len(np.unique(lists.user))) == (2, 1)
     for line in (

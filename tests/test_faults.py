@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 from helpers import finish, start, wait_for, weights
-from quick import fit, home
+from quick import fit, home, quick_command
 
 import nis_jax
 from nis_jax import NisError
@@ -21,10 +21,6 @@ from nis_jax.training import loop
 
 def resume(home, folder):
     return fit(home / "run/dataset", folder)
-
-
-def command(home, folder):
-    return "train.py", home / "run/dataset", "--out", folder, "--config", home / "quick.toml"
 
 
 @pytest.fixture
@@ -41,7 +37,7 @@ def unfinished(run, tmp_path):
 def test_signals_save_and_exit_and_a_second_trainer_is_refused(home, run, tmp_path):
     folder = tmp_path / "run"
     for number in (signal.SIGTERM, signal.SIGINT):
-        process = start(*command(home, folder), "--checkpoint-seconds", 0)
+        process = start(*quick_command(home, folder), "--checkpoint-seconds", 0)
         wait_for(process, "Step ")
         with pytest.raises(NisError, match="Another process is writing"):
             resume(home, folder)
@@ -57,7 +53,7 @@ def test_kill_at_random_moments(home, run, tmp_path):
     """With a save every other step, a kill is likely to land inside one."""
     rng, folder = random.Random(0), tmp_path / "run"
     for _ in range(2):
-        process = start(*command(home, folder), "--checkpoint-seconds", 0)
+        process = start(*quick_command(home, folder), "--checkpoint-seconds", 0)
         wait_for(process, "Step ")
         time.sleep(rng.uniform(0, 0.5))
         process.kill()
@@ -81,7 +77,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(victim, home, run, un
 
 def test_a_run_resumes_on_more_devices(home, run, unfinished):
     shutil.rmtree(unfinished / "checkpoints" / "240")
-    _, err = finish(start(*command(home, unfinished), devices=3))
+    _, err = finish(start(*quick_command(home, unfinished), devices=3))
     assert "3 × cpu" in err
     assert "Resuming from step 160" in err
     for name, expected in weights(run).items():
@@ -108,11 +104,9 @@ def test_a_non_finite_loss_leaves_the_last_good_state(home, run, unfinished, mon
     advance = loop.Trainer._advance
 
     def poisoned(self, batch, requests):
-        return advance(
-            self,
-            batch._replace(counts=batch.counts + np.float16(np.nan if self.step == 239 else 0)),
-            requests,
-        )
+        if self.step == 239:
+            batch = batch._replace(pair=batch.pair * np.nan)
+        return advance(self, batch, requests)
 
     with (
         monkeypatch.context() as patch,

@@ -7,11 +7,17 @@ import socket
 
 import numpy as np
 import pytest
-from helpers import finish, start, tiny_command, wait_for, weights
+from helpers import finish, nis, start, wait_for, weights
+from quick import home, quick_command, write_log
 
 from nis_jax import NisError
 from nis_jax.runtime import devices
 from nis_jax.runtime.hosts import Cluster
+
+SMALL_TRANSFORMER = """
+model = {width = 8, heads = 2, mlp_width = 8}
+training = {steps = 30, batch_size = 32, validations = 1, item_min_clicks = 4}
+"""
 
 
 def free_port():
@@ -28,11 +34,17 @@ def two_hosts(command, other=None, devices=1):
     ]
 
 
-def quick_command(world, out):
-    """Without the transformer, which takes each process most of its time to compile."""
-    model = 'model = {encoder = "none", intent = false}\n'
-    (world / "quick.toml").write_text(model + (world / "tiny.toml").read_text())
-    return "train.py", world / "dataset", "--out", out, "--config", world / "quick.toml"
+def two_slurm_tasks(command):
+    port = str(free_port())
+    env = {
+        "SLURM_JOB_ID": "1",
+        "SLURM_STEP_NODELIST": "127.0.0.1",
+        "SLURM_NTASKS": "2",
+        "SLURM_LOCALID": "0",
+        "JAX_COORDINATOR_PORT": port,
+        "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
+    }
+    return [start(*command, env=env | {"SLURM_PROCID": index}) for index in "01"]
 
 
 def assert_close(run, other):
@@ -40,12 +52,12 @@ def assert_close(run, other):
         np.testing.assert_allclose(weights(run)[name], expected, atol=2e-3, err_msg=name)
 
 
-def test_two_processes_of_two_devices_match_one_of_four(world, tmp_path):
-    logs = world / "logs.parquet", "--catalog", world / "catalog.csv", "--steps", 30
-    finish(start(*tiny_command(world, tmp_path / "one", *logs), devices=4))
-    (_, first), (_, second) = map(
-        finish, two_hosts(tiny_command(world, tmp_path / "two", *logs), devices=2)
-    )
+def test_two_hosts_of_two_devices_match_one_device(tmp_path):
+    (config := tmp_path / "small.toml").write_text(SMALL_TRANSFORMER)
+    options = write_log(tmp_path / "logs.csv"), "--config", config, "--out"
+    hosts = two_hosts(("train.py", *options, tmp_path / "two"), devices=2)
+    (_, first), (_, second) = map(finish, hosts)
+    nis("train", *options, tmp_path / "one")
     assert "4 × cpu on 2 host(s)" in first
     assert first.count("log rows") == 1
     assert not re.search("log rows|Backend|Step", second)
@@ -54,14 +66,14 @@ def test_two_processes_of_two_devices_match_one_of_four(world, tmp_path):
     command = "evaluate.py", tmp_path / "two", "--json"
     (first, _), (second, _) = map(finish, two_hosts(command, devices=2))
     assert second == ""
-    sharded, alone = json.loads(first), json.loads(finish(start(*command))[0])
+    sharded, alone = json.loads(first), json.loads(nis("evaluate", *command[1:]).stdout)
     assert sharded["lists"] == alone["lists"]
     for name, own in alone["rankers"].items():
         assert sharded["rankers"][name]["ndcg@10"] == pytest.approx(own["ndcg@10"], abs=1e-3)
 
 
-def test_when_a_host_stops_or_dies_the_other_exits_and_the_rerun_resumes(world, tmp_path):
-    command = (*quick_command(world, tmp_path / "run"), "--checkpoint-seconds", 0)
+def test_when_a_host_stops_or_dies_the_other_exits_and_a_rerun_under_slurm_resumes(home, tmp_path):
+    command = (*quick_command(home, tmp_path / "run"), "--checkpoint-seconds", 0)
     first, second = two_hosts(command)
     wait_for(first, "Step ")
     second.send_signal(signal.SIGTERM)
@@ -77,39 +89,22 @@ def test_when_a_host_stops_or_dies_the_other_exits_and_the_rerun_resumes(world, 
         assert "Run the same command on every host again" in err
         hosts[victim].communicate()
 
-    (_, err), _ = map(finish, two_hosts(command[:-2]))
+    (_, err), _ = map(finish, two_slurm_tasks(command[:-2]))
+    assert "on 2 host(s)" in err
     assert "Resuming from step" in err
     assert weights(tmp_path / "run")
 
 
-def test_a_folder_that_the_hosts_do_not_share_is_refused(world, tmp_path):
-    for host in two_hosts(*(quick_command(world, tmp_path / name) for name in "ab")):
+def test_a_folder_that_the_hosts_do_not_share_is_refused(home, tmp_path):
+    for host in two_hosts(*(quick_command(home, tmp_path / name) for name in "ab")):
         assert "is not shared with host 0" in finish(host, code=1)[1]
     assert not list(tmp_path.iterdir())
 
 
-def test_hosts_with_different_settings_are_refused(world, tmp_path):
-    command = quick_command(world, tmp_path / "run")
+def test_hosts_with_different_settings_are_refused(home, tmp_path):
+    command = quick_command(home, tmp_path / "run")
     for host in two_hosts(command, (*command, "--seed", 1)):
         assert "different settings" in finish(host, code=1)[1]
-
-
-def test_slurm_is_found_from_its_variables(world, tmp_path):
-    port = str(free_port())
-    env = {
-        "SLURM_JOB_ID": "1",
-        "SLURM_STEP_NODELIST": "127.0.0.1",
-        "SLURM_NTASKS": "2",
-        "SLURM_LOCALID": "0",
-        "JAX_COORDINATOR_PORT": port,
-        "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
-    }
-    hosts = [
-        start(*quick_command(world, tmp_path / "run"), env=env | {"SLURM_PROCID": index})
-        for index in "01"
-    ]
-    (_, err), _ = map(finish, hosts)
-    assert "on 2 host(s)" in err
 
 
 def test_only_a_tpu_vm_asks_for_detection(monkeypatch):

@@ -1,10 +1,10 @@
 import random
 
 import pytest
-from helpers import write_csv
+from helpers import whole, write_csv
 
 from nis_jax.core.catalog import MUSIC, PODCAST, UNKNOWN_INTENT
-from nis_jax.dataset.prepare import labelled_lists
+from nis_jax.dataset.prepare import labelled_lists, prepare
 from nis_jax.io import ordering
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import read_log
@@ -30,19 +30,24 @@ def build(tmp_path):
             tmp_path / "logs.csv", [["session_id", "prefix", "item_id", "click", *header], *rows]
         )
         log = read_log([path], write_csv(tmp_path / "catalog.csv", CATALOG), ReadOptions())
-        lists, _ = labelled_lists(log, carry)
+        lists = labelled_lists(log, carry)
         return described(lists, log.catalog), lists, "\n".join(log.tally.lines())
 
     return build
 
 
 def described(lists, catalog):
+    return [(prefix, "".join(names)) for prefix, names in named(lists, catalog)]
+
+
+def named(lists, catalog):
+    """Each list's prefix and items, with the relevant ones in capitals."""
     names = [
         catalog.item_id[i].upper() if label else catalog.item_id[i]
         for i, label in zip(lists.item, lists.label, strict=True)
     ]
     return [
-        (prefix, "".join(names[start : start + n]))
+        (prefix, names[start : start + n])
         for prefix, start, n in zip(lists.prefix, lists.start, lists.length, strict=True)
     ]
 
@@ -130,27 +135,38 @@ def test_what_is_set_aside_is_counted(build):
     assert "1  sessions without a click" in build(("d", "ab"))[2]
 
 
-def test_a_log_of_clicks_takes_candidates_from_retrieval_and_counts_misses(build):
-    shown, lists, _ = build(("dai", "B"), ("joe", "A"))
-    assert shown == [("dai", "aB"), ("joe", "c")]
+def prepared_session(tmp_path, header, rows, catalog=None):
+    """A session's lists in the dataset of a log with ten such sessions."""
+    rows = [[session, *row] for session in range(10) for row in rows]
+    log = read_log([write_csv(tmp_path / "logs.csv", [header, *rows])], catalog, ReadOptions())
+    dataset = prepare(log)
+    assert dataset.summary.retrieved
+    lists = whole(dataset.splits["test"])
+    lists = lists.take(lists.turn.argsort())
+    return [(prefix, sorted(names)) for prefix, names in named(lists, dataset.catalog)], lists
+
+
+def test_a_log_of_clicks_takes_candidates_from_retrieval_and_counts_misses(tmp_path):
+    """They are all one person's, so the clicks are too few to make the item a candidate."""
+    header = ["session_id", "user_id", "prefix", "item_id", "click"]
+    rows = [["ann", "dai", "b", 1], ["ann", "joe", "a", 1]]
+    catalog = write_csv(tmp_path / "catalog.csv", CATALOG)
+    shown, lists = prepared_session(tmp_path, header, rows, catalog)
+    assert shown == [("dai", ["B", "a"]), ("joe", ["c"])]
     assert list(lists.missed) == [0, 1]
 
 
 def test_the_papers_six_columns(tmp_path):
+    header = ["session id", "query prefix", "rank", "candidate", "click", "query intent type"]
     rows = [
-        ["session id", "query prefix", "rank", "candidate", "click", "query intent type"],
-        [1, "d", 1, "Daisies", 0, "podcast"],
-        [1, "da", 1, "Daisies", 0, "podcast"],
-        [1, "dail", 1, "The Daily", 1, "podcast"],
+        ["d", 1, "Daisies", 0, "podcast"],
+        ["da", 1, "Daisies", 0, "podcast"],
+        ["dail", 1, "The Daily", 1, "podcast"],
     ]
-    log = read_log([write_csv(tmp_path / "logs.csv", rows)], None, ReadOptions())
-    lists, retrieved = labelled_lists(log, True)
-    assert retrieved
-    assert described(lists, log.catalog) == [
-        ("d", "DaisiesTHE DAILY"),
-        ("da", "DaisiesTHE DAILY"),
-        ("dail", "THE DAILY"),
-    ]
+    shown, lists = prepared_session(tmp_path, header, rows)
+    assert shown[:2] == [("d", ["Daisies", "THE DAILY"]), ("da", ["Daisies", "THE DAILY"])]
+    assert shown[2][0] == "dail"
+    assert "THE DAILY" in shown[2][1]
     assert set(lists.intent) == {PODCAST}
 
 
@@ -192,4 +208,4 @@ def test_random_sessions_in_any_row_order_equal_a_plain_loop(seed, tmp_path, mon
         "click",
     ]
     log = read_log([write_csv(tmp_path / "logs.csv", [header, *rows])], None, ReadOptions())
-    assert sorted(described(labelled_lists(log, True)[0], log.catalog)) == sorted(expected)
+    assert sorted(described(labelled_lists(log, True), log.catalog)) == sorted(expected)

@@ -16,13 +16,11 @@ from nis_jax.io.cells import as_list
 from nis_jax.io.columns import LOG
 from nis_jax.io.database import open_database
 from nis_jax.io.files import find_files, open_table
-from nis_jax.io.items import listed_items, load_catalog, read_catalog, resolve_items
+from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import read_log
-from nis_jax.io.rows import load_rows
 from nis_jax.io.scores import read_scores
 from nis_jax.io.sheet import milliseconds
-from nis_jax.io.tally import Tally
 
 
 @pytest.fixture(scope="module")
@@ -282,9 +280,6 @@ def test_an_id_column_that_was_not_named_is_not_replaced_in_silence(save, save_l
 
 def test_items_that_only_logs_name_are_not_listed(save, save_log):
     catalog, log = save("c.csv", item_id="ac", title="AC"), save_log(item_id="ab", title="AB")
-    with open_database() as database:
-        load_catalog(database, catalog, ReadOptions(), Tally())
-        load_rows(database, find_files([log]), ReadOptions(), None, Tally())
-        items = resolve_items(database, True, True, Tally())
-        listed = dict(zip(items.item_id, listed_items(database), strict=True))
+    read = read_log([log], catalog, ReadOptions())
+    listed = dict(zip(read.catalog.item_id, read.listed, strict=True))
     assert listed == {"a": True, "b": False, "c": True}

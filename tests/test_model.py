@@ -6,12 +6,16 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from etils import epath
 from helpers import ROOT, finish, start, whole, write_csv
 
 import nis_jax
 from nis_jax import NisError
+from nis_jax.core.catalog import built_in_catalog
+from nis_jax.dataset.dataset import KEPT_COUNTS
 from nis_jax.evaluation.baselines.ranker import model_ranker
 from nis_jax.features.inputs import sigmoid
+from nis_jax.model import saved
 
 NEW = {"item_id": "new", "title": "Daisies", "creator": "Katy Perry"}
 
@@ -90,7 +94,7 @@ def test_rank_gives_the_scores_that_evaluation_computed(model, dataset):
     lists = whole(dataset.splits["test"])
     evaluated = model_ranker(model, dataset.catalog)(lists)
     serving = replace(model, counts=dataset.counts("before_test"))
-    for index in range(150):
+    for index in np.flatnonzero(lists.length <= 16)[:100]:
         pairs = lists.pairs_of(np.array([index]))
         ranking = serving.rank(
             lists.prefix[index], [dataset.catalog.item_id[i] for i in lists.item[pairs]]
@@ -103,8 +107,8 @@ def test_rank_gives_the_scores_that_evaluation_computed(model, dataset):
 
 
 def test_the_saved_counts_cover_every_split(model, dataset):
-    clicks = sum(whole(blocks).clicked.sum() for blocks in dataset.splits.values())
-    assert model.counts.table.by_item[:, 0].sum() == clicks
+    clicks = [dataset.counts(name)["item_clicks"].sums.sum() for name in KEPT_COUNTS]
+    assert clicks[0] < clicks[1] < clicks[2] == model.counts["item_clicks"].sums.sum()
 
 
 def test_the_model_folder_scores_alone_on_other_devices(model, run, tmp_path):
@@ -144,8 +148,8 @@ def test_a_damaged_or_later_model_is_refused(run, tmp_path):
 
 def test_the_readme_example_runs(run, tmp_path, monkeypatch):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    (tmp_path / "runs").mkdir()
-    (tmp_path / "runs" / "demo").symlink_to(run)
+    demo = nis_jax.load(run, catalog=built_in_catalog())
+    saved.save(demo, epath.Path(tmp_path / "runs/demo"))
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(example, names)

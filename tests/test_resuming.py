@@ -15,7 +15,7 @@ import nis_jax
 from nis_jax import NisError
 from nis_jax.dataset.store import open_dataset
 from nis_jax.runtime import storage
-from nis_jax.serving.live import LiveEngine
+from nis_jax.serving.live import Files, LiveEngine
 from nis_jax.training import run as training
 from nis_jax.training.replacing import promote
 from nis_jax.training.run_folder import RunFolder
@@ -43,7 +43,7 @@ def test_a_run_replaced_from_itself_is_served_until_its_replacement_is_whole(hom
     run, current = home / "run", home / "current"
     current.symlink_to(run)
     (run / "baselines/lambdamart").mkdir(parents=True)
-    before, live = state(run), LiveEngine(str(run), None, Notices())
+    before, live = state(run), LiveEngine(Files(str(run)), Notices())
 
     def command():
         return fit(current / "dataset", run, RESEEDED, init_from=str(current), overwrite=True)

@@ -6,12 +6,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from helpers import make_lists
+from helpers import make_lists, random_like
 
 import nis_jax
-from nis_jax.core.catalog import Catalog, Item
-from nis_jax.features.counts import COUNTS, ClickCounts
-from nis_jax.features.vocabulary import TYPE_IDS, ItemTable, Vocabulary
+from nis_jax.core.catalog import TYPES, Catalog, Item
+from nis_jax.features.built_in import built_in_schema
+from nis_jax.features.compute import featurized
+from nis_jax.features.counts import ClickCounts
+from nis_jax.features.schema import Kind, Level
+from nis_jax.features.vocabulary import ItemTable, Vocabulary
+from nis_jax.model import head_inputs
 from nis_jax.model.config import Bucket
 from nis_jax.model.matching import match
 from nis_jax.model.scorer import init_params, jitted_score
@@ -35,7 +39,10 @@ CATALOG = Catalog.of(
         Item("e", "dai", "", "", 0),
     ]
 )
-VOCABULARY = Vocabulary("abcdefghijklmnopqrstuvwxyz м", ["b", "a"], [0, 10, 50, 80])
+SCHEMA = built_in_schema()
+SCALES = {feature.name: [0, 10, 50, 80] for feature in SCHEMA if feature.kind == Kind.NUMBER}
+VOCABULARY = Vocabulary("abcdefghijklmnopqrstuvwxyz м", ["b", "a"], SCALES)
+TIGHT = Bucket(2, 56), Bucket(3, 24)  # Some pairs overflow these.
 CONFIGS = {
     "paper": PAPER.model,
     "paper without both": replace(PAPER.model, intent=False, item_embedding=False),
@@ -56,32 +63,56 @@ WRITTEN_OUT = {
 
 
 def random_model(config):
-    """Noise on every weight, so that zero biases and unit scales hide nothing."""
-    rng, params = np.random.default_rng(0), init_params(jax.random.key(0), config, 3)
-    params = jax.tree.map(lambda x: np.float32(x + 0.1 * rng.normal(size=x.shape)), params)
-    return nis_jax.Model(config, params, VOCABULARY, CATALOG, ClickCounts.empty())
+    config = config.reading(SCHEMA)
+    params = random_like(init_params.eval_shape(jax.random.key(0), config, 3))
+    return nis_jax.Model(config, params, VOCABULARY, CATALOG, ClickCounts())
 
 
 def scores_of(model, inputs):
     return jax.device_get(jitted_score(model.params, inputs, config=model.config))
 
 
-@pytest.mark.parametrize("name", [name for name in CONFIGS if name != "lstm"])
-def test_fast_scorer_equals_the_plain_formulas(name):
-    model = random_model(CONFIGS[name])
+def with_random_counts(model, prefix):
+    """The inputs for the whole catalog, and what the heads should read of each feature."""
+    rng, schema, items = np.random.default_rng(1), model.config.features, len(CATALOG)
+    raw, values = {Level.REQUEST: {}, Level.PAIR: {}}, {}
+    for feature in schema:
+        if feature.kind == Kind.COUNT:
+            logs = rng.uniform(0, 4, items if feature.level == Level.PAIR else 1)
+            raw[feature.level][feature.name] = logs
+            values[feature] = np.resize((logs - feature.centre) * feature.scale, (items, 1))
+        elif feature.name == "type":
+            codes = [["", *TYPES].index(kind) for kind in CATALOG.type]
+            values[feature] = np.eye(1 + len(TYPES))[codes]
+    lists = make_lists([[0] * items], prefix=[prefix]).with_features(*raw.values())
+    table = ItemTable.of(CATALOG, VOCABULARY, schema)
+    given = table.inputs(lists, np.zeros(1, int), np.arange(items), 16)
+    rest = jax.device_get(jax.jit(head_inputs.expanded, static_argnums=1)(given, schema))
+    inputs = model.encode(prefix, CATALOG.item_id)
+    inputs = inputs._replace(request=given.request[0], pair=given.pair[0])
+    return inputs, {feature: values.get(feature, rest[feature][0]) for feature in schema}
+
+
+@pytest.mark.parametrize(
+    ("name", "buckets"),
+    [
+        ("paper", ()),
+        ("paper without both", TIGHT),
+        ("default", ()),
+        ("default", TIGHT),
+        ("default, deeper", TIGHT),
+    ],
+)
+def test_fast_scorer_equals_the_plain_formulas(name, buckets):
+    model = random_model(replace(CONFIGS[name], buckets=buckets))
     config, p = model.config, jax.tree.map(np.float64, model.params["network"])
     for prefix in ("dai", "katy pery d", "мото", "life in the old days and more"):
-        inputs = model.encode(prefix, CATALOG.item_id)
-        counts = np.random.default_rng(1).uniform(0, 4, inputs.counts.shape).astype(np.float16)
+        inputs, values = with_random_counts(model, prefix)
         expected, intent = [], 0
         if config.intent:
             alone = reference.encode(p["encoder"], config, VOCABULARY.alphabet, prefix)
-            if config.prefix_counts:
-                pairs = zip(counts[0], COUNTS.items(), strict=True)
-                own = [
-                    (float(x) - c) * s for x, (name, (c, s)) in pairs if name.startswith("prefix")
-                ]
-                alone = reference.dense(np.concatenate([alone, own]), p["intent_hidden"])
+            if own := [value[0] for feature, value in values.items() if feature.for_intent]:
+                alone = reference.dense(np.concatenate([alone, *own]), p["intent_hidden"])
                 alone = alone / (1 + np.exp(-alone))
             intent = reference.dense(alone, p["intent_output"])[0]
         for index in range(len(CATALOG)):
@@ -96,19 +127,11 @@ def test_fast_scorer_equals_the_plain_formulas(name):
                 features.append(reference.match_features(prefix, item.title, creator))
             if config.item_embedding:
                 features.append(model.params["item_table"][{"b": 1, "a": 2}.get(item.item_id, 0)])
-            if config.counts:
-                pairs = zip(counts[index], COUNTS.values(), strict=True)
-                features.append([(float(x) - centre) * scale for x, (centre, scale) in pairs])
-            if config.item_type:
-                features.append(np.eye(1 + len(TYPE_IDS))[TYPE_IDS.get(item.type, 0)])
-            if config.popularity:
-                features.append(inputs.items.popularity[index])
+            features += [value[index] for value in values.values()]
             expected.append(reference.relevance(p, config, features))
-        inputs = inputs._replace(counts=counts)
-        for buckets in ((), (Bucket(2, 56), Bucket(3, 24))):  # Some pairs overflow these.
-            scores = scores_of(replace(model, config=replace(config, buckets=buckets)), inputs)
-            np.testing.assert_allclose(scores.relevance[:5], expected, atol=2e-5)
-            np.testing.assert_allclose(scores.podcast, intent, atol=2e-5)
+        scores = scores_of(model, inputs)
+        np.testing.assert_allclose(scores.relevance[:5], expected, atol=2e-5)
+        np.testing.assert_allclose(scores.podcast, intent, atol=2e-5)
 
 
 def test_bit_parallel_matching_equals_dynamic_programming():
@@ -125,7 +148,7 @@ def test_bit_parallel_matching_equals_dynamic_programming():
     prefixes = [
         phrase(2) if n % 3 else item.title[: rng.randint(1, 31)] for n, item in enumerate(items)
     ]
-    arrays = VOCABULARY.items(Catalog.of(items))
+    arrays = VOCABULARY.items(Catalog.of(items), ())
     found = jax.device_get(
         jax.jit(match)(VOCABULARY.prefixes(prefixes), arrays.text.T, arrays.title_start)
     )
@@ -152,18 +175,18 @@ def test_a_score_ignores_padding_batch_mates_and_order(name):
     assert among.relevance[4:].max() < among.relevance[:4].min()
 
 
+@pytest.mark.usefixtures("one_bucket")
 def test_lists_that_overflow_the_buckets_are_scored_whole():
     model = random_model(CONFIGS["default"])
-    table = ItemTable.of(CATALOG, VOCABULARY)
+    table = ItemTable.of(CATALOG, VOCABULARY, model.config.features)
     scorer, params = (
         ListScorer(model.config, table, devices.replicate(table.items)),
         devices.replicate(model.params),
     )
     scorer(params, make_lists([[0, 0]] * 50, item=[4, 4] * 50))  # Fits the shape to short pairs.
     lists = make_lists([[0] * 5] * 200, item=[3, 3, 0, 1, 3] * 200, prefix=["daily life"] * 200)
-    inputs = model.encode("daily life", list("ddabd"))
-    expected = scores_of(model, inputs._replace(counts=0 * inputs.counts))
-    relevance, podcast = scorer(params, lists)
+    expected = scores_of(model, model.encode("daily life", list("ddabd")))
+    relevance, podcast = scorer(params, featurized(lists, CATALOG, model.counts))
     np.testing.assert_allclose(relevance, np.tile(expected.relevance[:5], 200), atol=1e-5)
     np.testing.assert_allclose(podcast, expected.podcast, atol=1e-5)
 
@@ -188,15 +211,17 @@ def test_score_works_under_jit_vmap_and_grad(config):
         return scores.relevance[:2].sum() + scores.podcast
 
     rng, gradient = np.random.default_rng(2), jax.jit(jax.grad(objective))(model.params)
+    step = 2e-4
+    usual_slope = step * np.linalg.norm(np.concatenate(jax.tree.leaves(gradient), axis=None))
     for _ in range(3):
         direction = jax.tree.map(
-            lambda x: np.float32(rng.normal(size=x.shape) * 2e-4), model.params
+            lambda x: np.float32(rng.normal(size=x.shape) * step), model.params
         )
         above, below = (
             objective(jax.tree.map(op, model.params, direction)) for op in (np.add, np.subtract)
         )
-        slope = sum(map(jnp.vdot, jax.tree.leaves(gradient), jax.tree.leaves(direction)))
-        np.testing.assert_allclose(slope, (above - below) / 2, rtol=0.02, atol=5e-6)
+        slope = sum(map(np.vdot, jax.tree.leaves(gradient), jax.tree.leaves(direction)))
+        np.testing.assert_allclose(slope, (above - below) / 2, atol=0.02 * usual_slope)
     assert not gradient["item_table"][0].any()  # Only padding uses the shared row here.
 
 

@@ -34,7 +34,7 @@ from nis_jax.model import saved, scorer
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.serving.app import build_app
 from nis_jax.serving.callers import Callers
-from nis_jax.serving.live import LiveEngine
+from nis_jax.serving.live import Files, LiveEngine
 
 HEADER = ["item_id", "title"]
 CLICK = {"q": "a", "session_id": "s", "request_id": "r", "item_id": "none", "rank": 1}
@@ -47,7 +47,7 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def live(run):
-    return LiveEngine(str(run), None, Monitor())
+    return LiveEngine(Files(str(run)), Monitor())
 
 
 @pytest.fixture(scope="module")
@@ -358,7 +358,7 @@ def test_an_allowed_host_is_a_name_and_not_an_address(run):
 
 def test_a_new_model_is_taken_and_a_broken_one_is_not(run, model, tmp_path):
     folder = shutil.copytree(run / "model", tmp_path / "model")
-    live = LiveEngine(str(folder), None, Monitor())
+    live = LiveEngine(Files(str(folder)), Monitor())
 
     def after_two_looks():
         look(live)
@@ -379,7 +379,7 @@ def test_a_new_model_is_taken_and_a_broken_one_is_not(run, model, tmp_path):
 
 def test_a_failed_reload_is_tried_again_less_and_less_often(run, tmp_path, monkeypatch):
     catalog, notices, tries = songs(tmp_path / "catalog.csv", 2), Notices(), []
-    live = LiveEngine(str(run), str(catalog), notices)
+    live = LiveEngine(Files(str(run), str(catalog)), notices)
 
     def fail(*arguments):
         tries.append(arguments)
@@ -397,7 +397,7 @@ def test_a_failed_reload_is_tried_again_less_and_less_often(run, tmp_path, monke
 
 def test_a_catalog_that_goes_missing_is_reported_until_it_is_back(run, tmp_path):
     catalog = songs(tmp_path / "catalog.csv", 2)
-    live = LiveEngine(str(run), str(catalog), Monitor())
+    live = LiveEngine(Files(str(run), str(catalog)), Monitor())
     moved = catalog.rename(tmp_path / "moved.csv")
     look(live)
     assert "no such file" in live.problem
@@ -408,7 +408,7 @@ def test_a_catalog_that_goes_missing_is_reported_until_it_is_back(run, tmp_path)
 
 def test_a_collapse_of_the_catalog_waits_until_it_is_confirmed(run, tmp_path):
     catalog, notices = songs(tmp_path / "catalog.csv", 40), Notices()
-    live = LiveEngine(str(run), str(catalog), notices)
+    live = LiveEngine(Files(str(run), str(catalog)), notices)
 
     def served_after_writing(count, name="song"):
         songs(catalog, count, name)
@@ -435,7 +435,7 @@ def test_a_collapse_of_the_catalog_waits_until_it_is_confirmed(run, tmp_path):
 def test_files_of_an_owner_with_no_name_are_followed(run, tmp_path, monkeypatch):
     monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
     catalog = songs(tmp_path / "catalog.csv", 2)
-    live = LiveEngine(str(run), str(catalog), Monitor())
+    live = LiveEngine(Files(str(run), str(catalog)), Monitor())
     songs(catalog, 3)
     look(live)
     assert len(live.engine.model.catalog) == 3

@@ -4,33 +4,30 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from helpers import TINY, finish, start, whole
+from helpers import TINY, finish, fitted, random_like, start, whole
 
 import nis_jax
 from nis_jax.dataset.batches import Batcher
-from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model.config import Bucket
 from nis_jax.model.scorer import jitted_score
-from nis_jax.model.speed.buckets import with_buckets
 from nis_jax.runtime import devices
 from nis_jax.training.config import PAPER, PRESETS
 from nis_jax.training.step import init_state, train_step
 
-
-@pytest.fixture(scope="module")
-def table(dataset):
-    return ItemTable.of(dataset.catalog, dataset.vocabulary(1))
+BUCKETS = Bucket(15, 40), Bucket(30, 24)  # Too small for the batch, so some of it overflows.
 
 
-@pytest.fixture(scope="module")
-def batch(dataset, table):
+def with_a_batch(config, dataset):
+    config, table = fitted(config, dataset)
     lists = whole(dataset.splits["train"]).take(np.arange(7))
-    return Batcher(table, candidates=20).batch(lists, 0, np.arange(7), 8)
+    return config, table, Batcher(table, candidates=20).batch(lists, 0, np.arange(7), 8)
 
 
 def step_and_arguments(config, table, batch, passes=2):
     config = replace(config, training=replace(config.training, steps=10))
-    state = devices.replicate(init_state(config, table.vocabulary.item_rows))
+    shapes = jax.eval_shape(lambda: init_state(config, table.vocabulary.item_rows))
+    blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    state = devices.replicate(blank._replace(params=random_like(shapes.params)))
     step = devices.on_all_devices(functools.partial(train_step, config=config, passes=passes))
     return step, (
         state,
@@ -54,8 +51,9 @@ def test_one_and_eight_devices_give_the_same_update(world, tmp_path):
         )
 
 
-def test_the_papers_step_in_passes_is_two_cross_entropies_and_touches_only_its_rows(table, batch):
-    tight = replace(PAPER, model=replace(PAPER.model, buckets=(Bucket(15, 40), Bucket(30, 24))))
+def test_the_papers_step_in_passes_is_two_cross_entropies_and_touches_only_its_rows(dataset):
+    paper, table, batch = with_a_batch(PAPER, dataset)
+    tight = replace(paper, model=replace(paper.model, buckets=BUCKETS))
     step, arguments = step_and_arguments(tight, table, batch)
     params = devices.first_replica(arguments[0].params)
     state, outcome = devices.first_replica(step(*arguments))
@@ -66,7 +64,7 @@ def test_the_papers_step_in_passes_is_two_cross_entropies_and_touches_only_its_r
             p = jax.nn.sigmoid(logit).clip(1e-9)
             return -(label * jax.numpy.log(p) + (1 - label) * jax.numpy.log(1 - p))
 
-        scores = nis_jax.score(params, batch.inputs(table.items), PAPER.model)
+        scores = nis_jax.score(params, batch.inputs(table.items), paper.model)
         ranking = (
             cross_entropy(scores.relevance, batch.label * 1.0) * (batch.candidates >= 0)
         ).sum()
@@ -83,24 +81,20 @@ def test_the_papers_step_in_passes_is_two_cross_entropies_and_touches_only_its_r
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_the_bfloat16_step_and_scorer_lower(platform, preset, table, batch):
-    inputs = batch.inputs(table.items)
-    model = with_buckets(replace(PRESETS[preset].model, dtype="bfloat16"), inputs, 8)
-    step, arguments = step_and_arguments(replace(PRESETS[preset], model=model), table, batch)
-    lowered = jax.jit(step).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
-    assert "bf16" in lowered
+def test_the_bfloat16_step_and_scorer_lower_for_tpu_and_gpu(preset, dataset):
+    config, table, batch = with_a_batch(PRESETS[preset], dataset)
+    model = replace(config.model, dtype="bfloat16", buckets=BUCKETS)
+    step, arguments = step_and_arguments(replace(config, model=model), table, batch)
     params = devices.first_replica(arguments[0].params)
-    assert (
-        "bf16"
-        in jitted_score.trace(params, inputs, config=model)
-        .lower(lowering_platforms=(platform,))
-        .as_text()
-    )
+    scorer = jitted_score.trace(params, batch.inputs(table.items), config=model)
+    for traced in (jax.jit(step).trace(*arguments), scorer):
+        for platform in ("tpu", "cuda"):
+            assert "bf16" in traced.lower(lowering_platforms=(platform,)).as_text()
 
 
-def test_no_operation_in_a_step_sweeps_the_item_table(table, batch):
-    config = replace(TINY, model=with_buckets(TINY.model, batch.inputs(table.items), 8))
+def test_no_operation_in_a_step_sweeps_the_item_table(dataset):
+    config, table, batch = with_a_batch(TINY, dataset)
+    config = replace(config, model=replace(config.model, buckets=BUCKETS))
     table = replace(table, vocabulary=replace(table.vocabulary, item_ids=[""] * 99_990))
     step, arguments = step_and_arguments(config, table, batch)
     lines = [

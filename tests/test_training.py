@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from etils import epath
-from helpers import TINY, Notices, finish, nis, start, weights
+from helpers import TINY, Notices, finish, nis, optimized, start, weights
 from quick import QUICK, fit, home, write_log
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -15,6 +15,7 @@ from nis_jax import NisError
 from nis_jax.core import text
 from nis_jax.dataset.data import Data
 from nis_jax.runtime import devices
+from nis_jax.runtime.devices import release_programs  # The real one: see conftest.py.
 from nis_jax.training import loop
 from nis_jax.training.run import train
 from nis_jax.training.run_folder import RunFolder
@@ -56,8 +57,22 @@ def test_the_scripts_train_and_evaluate_and_contact_nothing(tmp_path):
     )
 
 
+@pytest.mark.usefixtures("one_bucket")
+@optimized()
 def test_the_paper_preset_learns(world, tmp_path):
-    nis("train", world / "dataset", "--preset", "paper", "--steps", 48, "--out", tmp_path / "run")
+    (config := tmp_path / "short.toml").write_text(
+        "training = {steps = 48, validations = 2, batch_size = 16, candidates = 8}"
+    )
+    nis(
+        "train",
+        world / "dataset",
+        "--preset",
+        "paper",
+        "--config",
+        config,
+        "--out",
+        tmp_path / "run",
+    )
     points = history(tmp_path / "run")
     assert points[-1]["loss/ranking"] < 0.95 * points[0]["loss/ranking"]
     model = nis_jax.load(tmp_path / "run")
@@ -70,6 +85,8 @@ def test_the_paper_preset_learns(world, tmp_path):
     assert first.score == pytest.approx(second.score)
 
 
+@pytest.mark.usefixtures("one_bucket")
+@optimized()
 def test_training_in_bfloat16_reaches_the_same_quality(world, run, tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "compute_dtype", lambda: "bfloat16")
     train(Data([str(world / "dataset")]), tmp_path / "run", TINY, notices := Notices())
@@ -92,7 +109,9 @@ def test_it_stops_early_and_keeps_the_best_weights(home, tmp_path, monkeypatch):
     np.testing.assert_equal(devices.jax.device_get(nis_jax.load(tmp_path / "run").params), seen[1])
 
 
-def test_a_process_can_train_many_runs_without_running_out_of_memory_maps(home):
+def test_a_process_can_train_many_runs_without_running_out_of_memory_maps(home, monkeypatch):
+    monkeypatch.setattr(devices, "release_programs", release_programs)
+    release_programs()
     maps = Path("/proc/self/maps")
     before = maps.read_text().count("\n")
     fit(home / "logs", home / "again")
@@ -153,7 +172,7 @@ def test_remapping_ids_and_characters_keeps_the_scores(model):
         alphabet="ꙮ" + old.alphabet[: text.CHARACTER_ROWS - 4][::-1],
         item_ids=["new", *old.item_ids[::-1]],
     )
-    moved = replace(model, vocabulary=new, params=remapped(model, new))
+    moved = replace(model, vocabulary=new, params=remapped(model, model.config, new))
     candidates = [*old.item_ids[:8], {"item_id": "new", "title": "ꙮ"}]
     assert [hit.score for hit in moved.rank("th", candidates).hits] == pytest.approx(
         [hit.score for hit in model.rank("th", candidates).hits], abs=1e-6

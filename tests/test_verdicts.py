@@ -21,7 +21,6 @@ from nis_jax.evaluation.comparison import extremes
 from nis_jax.evaluation.runs import open_runs
 from nis_jax.evaluation.selection import select
 from nis_jax.evaluation.slices import by_value
-from nis_jax.features.counts import COUNTS
 from nis_jax.metrics.significance import Resampler
 from nis_jax.simulation.sessions import simulate
 from nis_jax.training.run_folder import RunFolder
@@ -55,7 +54,7 @@ def write_log(path, searches, timed=True):
 
 
 def hourly(name, hours):
-    """A session for each hour, and each clicks the same item."""
+    """A session for each hour, and each clicks the same item after one of ten queries."""
     return [(f"{name}{hour}", "", hour, f"q{hour % 10}", "xy", "x") for hour in hours]
 
 
@@ -89,7 +88,7 @@ def hours_of(selection):
 def clicks_known(run, selection):
     """For each list in order of time, how many clicks the run's counts hold."""
     lists = run.counted(selection.lists, selection.catalog, "test")
-    logs = lists.counts[lists.start, list(COUNTS).index("all_clicks")].astype(float)
+    logs = lists.request_features["all_clicks"].astype(float)
     return np.expm1(logs)[np.argsort(lists.time)].round().tolist()
 
 
@@ -227,7 +226,8 @@ def test_one_persons_log_can_fail_the_gate(tmp_path):
 )
 def test_the_gate_says_when_it_cannot_tell(gain, words):
     resampler = Resampler(np.arange(len(gain), dtype=np.uint64))
-    assert re.search(words, gate.in_words(gate.verdict("a", "b", np.array(gain), resampler)))
+    verdict = gate.verdict("a", "b", np.array(gain), resampler) | {"metric": "ndcg@10"}
+    assert re.search(words, gate.in_words(verdict))
 
 
 def test_the_report_opens_with_the_verdict_and_the_data_and_marks_agree(tmp_path):
