@@ -9,7 +9,7 @@ import sys
 
 from nis_jax.cli.console import print_tables
 from nis_jax.dataset.data import Data
-from nis_jax.evaluation.evaluate import Request, predict, summarize
+from nis_jax.evaluation.evaluate import Options, predict, summarize
 from nis_jax.evaluation.tables import main_table
 from nis_jax.runtime import devices
 from nis_jax.runtime.monitor import Monitor
@@ -34,8 +34,8 @@ def main(dataset: str, out: str, *parts: str) -> None:
     for name in parts or WITHOUT:
         train(Data([dataset]), f"{out}/{name}", SHORT.updated(WITHOUT[name]), Monitor())
     if not parts:
-        request = Request([f"{out}/{name}" for name in WITHOUT], split="validation", baselines=[])
-        print_tables(main_table(summarize(predict(request, Monitor()))))
+        options = Options([f"{out}/{name}" for name in WITHOUT], split="validation", baselines=[])
+        print_tables(main_table(summarize(predict(options, Monitor()))))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -32,7 +32,7 @@ def loop_against_step(train: Blocks, validation: Blocks, table: ItemTable, until
     fitted = DEFAULT.training.fitted(
         sum(train.sizes), workload.CANDIDATES, devices.is_accelerated()
     )
-    config, size = Config(DEFAULT.model, fitted), fitted.batch_size
+    config, size = Config(DEFAULT.model.reading(table.schema), fitted), fitted.batch_size
     batcher, sample = Batcher(table, fitted.candidates), spread_sample(train)
     stream = batches(train, Schedule(train.sizes, size, 0), batcher, range(size), range(32))
     ours = Ours(config, table, batcher.batch(sample, 0, np.arange(len(sample)), len(sample)), size)
@@ -76,9 +76,11 @@ def merging(train: Blocks) -> None:
     """Training does not merge equal lists. This is the most that it would gain."""
     seen = set()
     for block in each_block(train):
-        by_list = (np.split(x, block.start[1:]) for x in (block.item, block.label, block.counts))
-        for prefix, intent, *pairs in zip(block.prefix, block.intent, *by_list, strict=True):
-            seen.add(hash((prefix, intent, *(each.tobytes() for each in pairs))))
+        of_pairs = block.item, block.label, *block.pair_features.values()
+        by_list = [np.split(values, block.start[1:]) for values in of_pairs]
+        by_list += block.request_features.values()
+        for prefix, intent, *arrays in zip(block.prefix, block.intent, *by_list, strict=True):
+            seen.add(hash((prefix, intent, *(each.tobytes() for each in arrays))))
     print(f"Merging equal lists would shorten an epoch {sum(train.sizes) / len(seen):.2f}×.")
 
 
@@ -86,7 +88,7 @@ def table_size(catalog: Catalog) -> None:
     runners = {}
     size = LARGE_BATCH if devices.is_accelerated() else 128
     for rows in (50_000, 5_000_000):
-        table = workload.item_table(catalog, rows)
+        table = workload.item_table(catalog, DEFAULT.model, rows)
         sample, batch = (
             workload.batch_of(workload.random_lists(catalog, n), table) for n in (4000, size)
         )
@@ -115,7 +117,8 @@ def epoch(catalog: Catalog, lists: int) -> None:
         "batch_size": LARGE_BATCH,
         "candidates": workload.CANDIDATES,
     }
-    config, table = DEFAULT.updated({"training": settings}), workload.item_table(catalog)
+    table = workload.item_table(catalog, DEFAULT.model)
+    config = Config(DEFAULT.model.reading(table.schema), replace(DEFAULT.training, **settings))
     steps: list[float] = []
     monitor = Monitor()
     monitor.status = lambda status: steps.append(time.perf_counter())
@@ -142,7 +145,8 @@ if __name__ == "__main__":
         from nis_jax.dataset.store import open_dataset  # The other timings do not need TFDS.
 
         dataset = open_dataset(epath.Path(given.dataset))
-        items = ItemTable.of(dataset.catalog, dataset.vocabulary(min_clicks=100))
+        schema = DEFAULT.model.reading(dataset.statistics.schema).features
+        items = ItemTable.of(dataset.catalog, dataset.vocabulary(min_clicks=100), schema)
         pipeline(dataset.training(), items)
         if given.validations:
             merging(dataset.training())

@@ -21,7 +21,7 @@ class Ours:
     """On all of this host's devices, with the buckets that training would fit to `sample`."""
 
     def __init__(self, config: Config, table: ItemTable, sample: Batch, lists: int) -> None:
-        model = replace(config.model, dtype=devices.compute_dtype())
+        model = replace(config.model, features=table.schema, dtype=devices.compute_dtype())
         self._passes, slots = in_passes(lists // jax.local_device_count(), model)
         model = with_buckets(model, sample.inputs(table.items), slots)
         self.config = Config(model, replace(config.training, steps=10**6))

@@ -40,7 +40,7 @@ if __name__ == "__main__":
     devices.configure_process(alone=False)
     config = replace(PAPER.model, dtype=devices.compute_dtype())
     catalog = plain_catalog(given.catalog)
-    table, lists = workload.item_table(catalog), lists_at_once(config)
+    table, lists = workload.item_table(catalog, config), lists_at_once(config)
     sample = workload.batch_of(workload.random_lists(catalog, 4000), table)
     lengths = np.asarray(lay_out(sample.inputs(table.items), config).lengths)
 

@@ -40,7 +40,7 @@ CARD_LIMITS = {"H100": (989e12, 3.35e12), "H200": (989e12, 4.8e12)}
 class Contest:
     def __init__(self, config: Config, catalog: Catalog, seconds: float) -> None:
         self._config, self._seconds, self._catalog = config, seconds, catalog
-        self._table = workload.item_table(self._catalog)
+        self._table = workload.item_table(self._catalog, config.model)
         rng = np.random.default_rng(0)
         fresh = init_params(jax.random.key(0), config.model, self._table.vocabulary.item_rows)
         self._params = jax.tree.map(lambda x: np.float32(x + rng.normal(0, 0.05, x.shape)), fresh)
@@ -66,7 +66,7 @@ class Contest:
             jax.device_put(self._params),
             self._table.vocabulary,
             self._catalog,
-            ClickCounts.empty(),
+            ClickCounts(),
         )
         lists = workload.random_lists(self._catalog, 8, 50)
         batch = workload.batch_of(lists, self._table)

@@ -8,20 +8,24 @@ from dataclasses import replace
 import numpy as np
 
 from nis_jax.core.catalog import Catalog
-from nis_jax.core.lists import COLUMN_TYPES, Lists
+from nis_jax.core.lists import Lists
 from nis_jax.dataset.batches import Batch, Batcher
-from nis_jax.features.counts import COUNTS
+from nis_jax.features.built_in import built_in_schema
+from nis_jax.features.schema import Kind, Level
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
+from nis_jax.model.config import ModelConfig
 
 CANDIDATES = 20
 LONGEST_PREFIX = 12
 
 
-def item_table(catalog: Catalog, embedded: int = 50_000) -> ItemTable:
+def item_table(catalog: Catalog, model: ModelConfig, embedded: int = 50_000) -> ItemTable:
     """The catalog's items are scattered over an embedding table of that many rows."""
-    vocabulary = Vocabulary(string.ascii_lowercase + string.digits + " ", [""] * embedded, [0, 50])
+    schema = model.reading(built_in_schema()).features
+    scales = {feature.name: [0.0, 50.0] for feature in schema if feature.kind == Kind.NUMBER}
+    vocabulary = Vocabulary(string.ascii_lowercase + string.digits + " ", [""] * embedded, scales)
     rows = np.random.default_rng(0).integers(1, 1 + embedded, len(catalog), np.int32)
-    return replace(ItemTable.of(catalog, vocabulary), rows=rows)
+    return replace(ItemTable.of(catalog, vocabulary, schema), rows=rows)
 
 
 def random_lists(catalog: Catalog, count: int, candidates: int = CANDIDATES) -> Lists:
@@ -30,17 +34,22 @@ def random_lists(catalog: Catalog, count: int, candidates: int = CANDIDATES) -> 
     item = rng.integers(0, len(catalog), (count, candidates))
     typed = rng.integers(1, 1 + LONGEST_PREFIX, count)
     label = np.arange(item.size) % candidates == 0
-    columns = {name: np.zeros(count) for name in COLUMN_TYPES} | {
-        "prefix": [catalog.title[i][:n] for i, n in zip(item[:, 0], typed, strict=True)],
-        "session": np.arange(count),
-        "intent": catalog.intent[item[:, 0]],
-        "length": np.full(count, candidates),
-        "item": item.ravel(),
-        "clicked": label,
-        "label": label,
-        "counts": rng.random((item.size, len(COUNTS)), np.float32),
-    }
-    return Lists(**{name: np.asarray(columns[name], kind) for name, kind in COLUMN_TYPES.items()})
+
+    def counts(level: Level, rows: int) -> dict[str, np.ndarray]:
+        names = (f.name for f in built_in_schema() if (f.level, f.kind) == (level, Kind.COUNT))
+        return {name: rng.random(rows).astype(np.float16) for name in names}
+
+    return Lists.of(
+        counts(Level.REQUEST, count),
+        counts(Level.PAIR, item.size),
+        prefix=[catalog.title[i][:n] for i, n in zip(item[:, 0], typed, strict=True)],
+        session=np.arange(count),
+        intent=catalog.intent[item[:, 0]],
+        length=np.full(count, candidates),
+        item=item.ravel(),
+        clicked=label,
+        label=label,
+    )
 
 
 def batch_of(lists: Lists, table: ItemTable) -> Batch:

@@ -10,7 +10,7 @@ from catalogs import add_catalog_option, catalog_file
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.dataset.data import Data
-from nis_jax.evaluation.evaluate import Request, predict, summarize
+from nis_jax.evaluation.evaluate import Options, predict, summarize
 from nis_jax.io.items import read_catalog
 from nis_jax.runtime import devices
 from nis_jax.runtime.monitor import Monitor
@@ -53,8 +53,8 @@ def main(out: Path, names: list[str], catalog_path: str | None) -> None:
             runs["no-recent-counts"] = DEFAULT.updated({"model": {"recent_counts": False}})
         for run, config in runs.items():
             train(source, folder / run, config, Monitor())
-        request = Request([str(folder / run) for run in runs], baselines=["lambdamart", "pmip"])
-        result = summarize(predict(request, Monitor()))
+        options = Options([str(folder / run) for run in runs], baselines=["lambdamart", "pmip"])
+        result = summarize(predict(options, Monitor()))
         figures = [
             f"{ranker} {own['ndcg@10']:.4f}"
             + (f" (p {own['p']['ndcg@10']:.3f})" if "p" in own else "")

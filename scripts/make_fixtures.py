@@ -15,12 +15,12 @@ from fastapi.testclient import TestClient
 
 from nis_jax.core.catalog import built_in_catalog
 from nis_jax.dataset.data import Data
-from nis_jax.evaluation.evaluate import Request, predict, summarize
+from nis_jax.evaluation.evaluate import Options, predict, summarize
 from nis_jax.io.events import EventLog
 from nis_jax.runtime import storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.serving.app import build_app
-from nis_jax.serving.live import LiveEngine
+from nis_jax.serving.live import Files, LiveEngine
 from nis_jax.training.config import DEFAULT
 from nis_jax.training.run import train
 
@@ -37,12 +37,13 @@ if __name__ == "__main__":
     run = folder / "run"
     with storage.scratch() as local:
         items = pq.read_table(built_in_catalog())
-        pq.write_table(items.take(list(range(0, len(items), 1000))), local / "catalog.parquet")
+        few = items.take(list(range(0, len(items), len(items) // 65)))
+        pq.write_table(few, local / "catalog.parquet")
         source = Data([], str(local / "catalog.parquet"), simulated_sessions=100, as_if_real=True)
         train(source, run, CONFIG, Monitor())
     shutil.rmtree(run / "curves")
 
-    live = LiveEngine(str(run), None, Monitor())
+    live = LiveEngine(Files(str(run)), Monitor())
     client = TestClient(build_app(live, EventLog(str(folder / "events"), Monitor())))
     for typed in ("t", "th", "the"):
         found = client.get("/search", params={"q": typed, "session_id": "one"}).json()
@@ -54,7 +55,7 @@ if __name__ == "__main__":
     expected = {
         "scores": {q: {hit.item_id: hit.score for hit in r.hits} for q, r in rankings.items()},
         "podcast": {q: ranking.podcast_probability for q, ranking in rankings.items()},
-        "ndcg@10": summarize(predict(Request([str(run)]), Monitor()))["rankers"]["run"]["ndcg@10"],
+        "ndcg@10": summarize(predict(Options([str(run)]), Monitor()))["rankers"]["run"]["ndcg@10"],
         "events": {"prefixes": ["t", "th", "the"], "clicked": [click["item_id"]]},
     }
     (folder / "expected.json").write_text(json.dumps(expected, indent=1))
