@@ -24,7 +24,7 @@ from helpers import (
     write_csv,
 )
 
-from nis_jax import Engine, NisError
+from nis_jax import NisError
 from nis_jax.core.lists import Lists
 from nis_jax.io.events import EventLog
 from nis_jax.io.options import ReadOptions
@@ -371,8 +371,8 @@ def test_a_new_model_is_taken_and_a_broken_one_is_not(run, model, tmp_path):
     saved.save(replace(model, params=params), epath.Path(tmp_path / "newer"))
     shutil.copy(tmp_path / "newer" / "model.json", folder)
     assert after_two_looks() == first
-    assert "weights.npz is damaged" in live.problem
-    shutil.copy(tmp_path / "newer" / "weights.npz", folder)
+    assert "make the model again" in live.problem
+    shutil.copytree(tmp_path / "newer", folder, dirs_exist_ok=True)
     assert after_two_looks() > first
     assert (live.problem, live.reloads) == (None, 1)
 
@@ -381,13 +381,13 @@ def test_a_failed_reload_is_tried_again_less_and_less_often(run, tmp_path, monke
     catalog, notices, tries = songs(tmp_path / "catalog.csv", 2), Notices(), []
     live = LiveEngine(Files(str(run), str(catalog)), notices)
 
-    def fail(*arguments):
+    def fail(*arguments, **_):
         tries.append(arguments)
         raise OSError("A passing fault")
 
     songs(catalog, 3)
     with monkeypatch.context() as patch:
-        patch.setattr(Engine, "open", fail)
+        patch.setattr("nis_jax.serving.live.load", fail)
         look(live, 30)
     assert len(tries) == 5  # After 1, 2, 4, 8 and 16 looks.
     assert notices.text.count("A passing fault") == 1

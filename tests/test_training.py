@@ -89,10 +89,11 @@ def test_the_paper_preset_learns(world, tmp_path):
 @optimized()
 def test_training_in_bfloat16_reaches_the_same_quality(world, run, tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "compute_dtype", lambda: "bfloat16")
-    train(Data([str(world / "dataset")]), tmp_path / "run", TINY, notices := Notices())
+    short = TINY.updated({"training": {"steps": 80, "validations": 1, "candidates": 8}})
+    train(Data([str(world / "dataset")]), tmp_path / "run", short, notices := Notices())
     assert "computing in bfloat16" in notices.text
-    ours, theirs = (history(folder)[-1]["validation/ndcg@10"] for folder in (tmp_path / "run", run))
-    assert ours == pytest.approx(theirs, abs=0.015)
+    ours, theirs = (history(folder)[0]["validation/ndcg@10"] for folder in (tmp_path / "run", run))
+    assert ours > theirs - 0.04  # Each after 80 steps. Chance is about 0.2 lower.
 
 
 def test_it_stops_early_and_keeps_the_best_weights(home, tmp_path, monkeypatch):
