@@ -1,5 +1,6 @@
 """Single times and dates, as callers and catalogs spell them."""
 
+import contextlib
 import datetime
 import math
 import numbers
@@ -10,6 +11,9 @@ import numpy as np
 DAY_MS = 86_400_000
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 _EIGHT_DIGITS = re.compile(r"\d{8}")
+_YEAR_FIRST = re.compile(r"^(\d{4})[./-](\d\d?)[./-](\d\d?)")
+_HAS_YEAR_LAST = re.compile(r"[\s,-]\d{4}$")
+_MONTH_BY_NAME = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
 _UTC_BY_NAME = re.compile(r"\s*(\[.*\]|UTC|GMT)$")
 _UNITS = {1e11: 1e3, 1e14: 1.0, 1e17: 1e-3, 1e20: 1e-6}
 """Seconds, milliseconds, microseconds and nanoseconds are told apart by their size."""
@@ -32,7 +36,7 @@ def milliseconds(value: object) -> int:
         return (value - datetime.date(1970, 1, 1)).days * DAY_MS
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         for below, unit in _UNITS.items():
-            if abs(float(value)) < below:
+            if abs(value) < below:
                 return math.floor(float(value) * unit)
     raise ValueError(value)
 
@@ -42,8 +46,15 @@ def _from_text(text: str) -> datetime.date | float:
         return datetime.date(int(partial[1]), int(partial[2] or 1), 1)
     if _EIGHT_DIGITS.fullmatch(text):
         return datetime.date.fromisoformat(text)
-    try:
+    if year_first := _YEAR_FIRST.match(text):
+        day = datetime.date(*map(int, year_first.groups()))
+        time_of_day = _UTC_BY_NAME.sub("", text[year_first.end() :])
+        return datetime.datetime.fromisoformat(f"{day}{time_of_day}")
+    with contextlib.suppress(ValueError):
         return float(text)
-    except ValueError:
-        iso = _UTC_BY_NAME.sub("", text.replace("/", "-"))
-        return datetime.datetime.fromisoformat(iso)
+    if _HAS_YEAR_LAST.search(text):
+        words = " ".join(re.split(r"[\s,.-]+", text))
+        for spelling in _MONTH_BY_NAME:
+            with contextlib.suppress(ValueError):
+                return datetime.datetime.strptime(words, spelling)
+    return datetime.datetime.fromisoformat(text)

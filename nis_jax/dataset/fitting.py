@@ -29,17 +29,15 @@ def fitted(schema: Schema, lists: Lists, shown: Catalog) -> Fitted:
     features, scales = [], {}
     for feature in schema:
         raw, holder = _values(feature, lists, of_items, len(shown))
+        is_of_request = feature.level == Level.REQUEST and feature.is_own
         if feature.kind == Kind.NUMBER:
-            # A quantile of a log's column must not be one person's own value.
-            most = len(raw) // MIN_PEOPLE + 1 if feature.source == Provider.LOG else MOST_QUANTILES
-            scales[feature.name] = quantiles(raw, min(most, MOST_QUANTILES))
+            scales[feature.name] = _pooled(raw, holder) if is_of_request else quantiles(raw)
         elif feature.kind == Kind.CATEGORY and feature.is_own:
             fewest = MIN_PEOPLE if feature.source == Provider.LOG else MIN_ITEMS
             scales[feature.name] = _common_categories(raw, holder, fewest)
             feature = feature._replace(categories=1 + len(scales[feature.name]))
         elif feature.kind == Kind.DATE and not lists.time.any():
             feature = feature._replace(centre=float(np.nanmax(raw, initial=1 / DAY_MS)))
-        is_of_request = feature.level == Level.REQUEST and feature.is_own
         features.append(feature._replace(for_intent=feature.for_intent or is_of_request))
     return Fitted(tuple(features), scales)
 
@@ -50,6 +48,15 @@ def quantiles(values: Float[np.ndarray, " n"], count: int = MOST_QUANTILES) -> l
         return []
     levels = (np.arange(count) + 0.5) / count
     return list(map(float, np.quantile(known, levels, method="lower")))
+
+
+def _pooled(values: Float[np.ndarray, " n"], person: Int[np.ndarray, " n"]) -> list[float]:
+    """Quantiles that are each the mean of several people's values, so that none is one's own."""
+    known = ~np.isnan(values)
+    one_each = np.unique(person[known], return_index=True)[1]
+    ordered = np.sort(values[known][one_each]).astype(np.float64)
+    count = min(len(ordered) // MIN_PEOPLE, MOST_QUANTILES)
+    return [float(group.mean()) for group in np.array_split(ordered, count)] if count else []
 
 
 def _values(

@@ -5,6 +5,7 @@ Files, Python calls and HTTP requests all come through `raw_values`, so they can
 
 import contextlib
 import re
+import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -23,13 +24,18 @@ MOST_SLOTS = 32
 NAMED_KINDS = (Kind.CATEGORY, Kind.NUMBER, Kind.DATE)
 
 _NOTHING = {"", "\\n", "null", "nan", "nat", "<na>"}
-_NO_NUMBER = _NOTHING | {"na", "n/a", "none", "-", "unknown", "0000", "0000-00-00"}
+_NO_NUMBER = _NOTHING | {"na", "n/a", "#n/a", "none", "-", "unknown", "0000", "0000-00-00"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _AMBIGUOUS = {
     re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2,4}\b.*"): "Write dates as in 2024-05-31",
-    re.compile(r"-?[\d. ]*\d,\d[\d,.]*"): "Write numbers as in 1250.5",
+    re.compile(r"\d{1,2}[ -][a-z]{3}[ -]\d\d"): "Write dates as in 2024-05-31",
+    re.compile(r"\d+(:\d\d){1,2}(\.\d+)?"): "Write durations in seconds",
+    re.compile(r"[-−(]?[$€£]?\s?\d[\d.,'’\s]*[%$€£)]?"): "Write numbers as in 1250.5",
 }
-_NAMES_A_DATE = re.compile(r"date|timestamp|released|published|[_ ]at$", re.IGNORECASE)
+_NAMES_A_DATE = re.compile(r"(?<!candi)date(?!s)|timestamp|released|published|[_ ]at$", re.I)
+_BETWEEN_CATEGORIES = re.compile(r"[|,;]")
+_SPREADSHEET_DAYS = (10_000, 80_000)
+_THIS_CENTURY_MS = (946_684_800_000, 4_102_444_800_000)
 _EXPECTED = {Kind.NUMBER: "a number, as in 1250.5", Kind.DATE: "a date, as in 2024-05-31"}
 
 
@@ -67,7 +73,8 @@ def raw_values(feature: Feature, values: Sequence[Any]) -> Float[np.ndarray, "va
             raw[row, : len(hashes)] = hashes
         return raw
     if feature.kind == Kind.NUMBER:
-        with contextlib.suppress(ValueError, TypeError):  # Plain numbers need no loop.
+        with contextlib.suppress(ValueError, TypeError, OverflowError), np.errstate(over="ignore"):
+            # Plain numbers need no loop.
             raw = np.array(values, object).astype(np.float32)
             if raw.shape == (len(values),) and not np.isinf(raw).any():
                 return raw
@@ -92,9 +99,8 @@ def _kind(name: str, values: Sequence[Any]) -> Kind:
     dates = [value for value in sample if _tried(_days, value) is not None]
     if 2 * len(numbers) > len(sample):
         has_full_dates = any(_tried(_number, value) is None for value in dates)
-        usual = float(np.median(numbers))
-        is_since_1970 = usual > 1e11 or (usual > 1e7 and bool(_NAMES_A_DATE.search(name)))
-        return Kind.DATE if has_full_dates or is_since_1970 else Kind.NUMBER
+        is_date = has_full_dates or _stand_for_dates(name, float(np.median(numbers)))
+        return Kind.DATE if is_date else Kind.NUMBER
     if 2 * len(dates) > len(sample):
         return Kind.DATE
     for pattern, advice in _AMBIGUOUS.items():
@@ -105,6 +111,19 @@ def _kind(name: str, values: Sequence[Any]) -> Kind:
                 f'ways. {advice}, or list it as "{name}:category" in `features`.'
             )
     return Kind.CATEGORY
+
+
+def _stand_for_dates(name: str, usual: float) -> bool:
+    """For a column of numbers: years, 20240531, or a count since 1970."""
+    if not _NAMES_A_DATE.search(name):
+        return _THIS_CENTURY_MS[0] < usual < _THIS_CENTURY_MS[1]
+    if _SPREADSHEET_DAYS[0] < usual < _SPREADSHEET_DAYS[1]:
+        raise NisError(
+            f'The column "{name}" has values such as {usual:.0f}, which may be a spreadsheet\'s '
+            f'day numbers. Write dates as in 2024-05-31, or list it as "{name}:number" in '
+            "`features`."
+        )
+    return 1000 <= usual <= 9999 or usual > 1e7
 
 
 def _one_value(feature: Feature, value: Any) -> float:
@@ -132,14 +151,16 @@ def _number(value: Any) -> float:
 
 
 def _days(value: Any) -> float:
-    is_year = isinstance(value, int) and 1000 <= value <= 9999
-    return milliseconds(str(value) if is_year else value) / DAY_MS
+    """As text, 2019 is a year and 20190531 a day, though a data frame holds them as floats."""
+    return milliseconds(str(value).strip().removesuffix(".0")) / DAY_MS
 
 
 def _categories(value: Any) -> list[str]:
+    """A name with a comma in it becomes two categories, which together still tell it apart."""
     is_list = isinstance(value, list | tuple | set | frozenset | np.ndarray)
-    names = map(_text, value if is_list else _text(value).split("|"))
-    return sorted({name.removesuffix(".0") for name in names} - _NOTHING)
+    text = unicodedata.normalize("NFC", "|".join(map(_text, value if is_list else [value])))
+    names = {name.strip().removesuffix(".0") for name in _BETWEEN_CATEGORIES.split(text)}
+    return sorted(names - _NOTHING)
 
 
 def _text(value: Any) -> str:

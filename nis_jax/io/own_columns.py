@@ -8,7 +8,7 @@ import numpy as np
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
 from nis_jax.core.lists import Lists
-from nis_jax.features.schema import Level, Provider, Schema
+from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
 from nis_jax.features.signals import declared, inferred, raw_values
 from nis_jax.io.cells import as_list
 from nis_jax.io.columns import Columns, Renamed
@@ -56,7 +56,7 @@ def catalog_signals(catalog: Catalog, entries: Sequence[str]) -> Schema:
     for entry in entries:
         distinct = dict.fromkeys(catalog.fields.get(declared(entry)[0], []))
         signals.append(inferred(entry, Level.ITEM, Provider.CATALOG, distinct))
-        raw_values(signals[-1], list(distinct))  # A bad value stops it now, before the work.
+        _check_values(signals[-1], list(distinct))
     return tuple(signals)
 
 
@@ -72,8 +72,20 @@ def log_signals(database: Database, entries: Sequence[str]) -> Schema:
                 f'The logs have no column "{declared(entry)[0]}", or nothing in it. '
                 "Correct [log] features."
             )
-        signals.append(inferred(entry, Level.PAIR, Provider.LOG, sample["value"].to_pylist()))
+        values = sample["value"].to_pylist()
+        signals.append(inferred(entry, Level.PAIR, Provider.LOG, values))
+        _check_values(signals[-1], values)
     return tuple(signals)
+
+
+def _check_values(feature: Feature, values: Sequence[str | None]) -> None:
+    """A bad value stops the command now, before the work."""
+    if feature.kind == Kind.CATEGORY:
+        return
+    try:
+        raw_values(feature, values)
+    except NisError as error:
+        raise NisError(f"In the {feature.source}, {error}") from None
 
 
 def at_their_levels(signals: Schema, parts: Sequence[Lists]) -> Schema:
