@@ -5,6 +5,7 @@ import datetime
 import math
 import numbers
 import re
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +16,7 @@ _YEAR_FIRST = re.compile(r"^(\d{4})[./-](\d\d?)[./-](\d\d?)")
 _HAS_YEAR_LAST = re.compile(r"[\s,-]\d{4}$")
 _MONTH_BY_NAME = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
 _UTC_BY_NAME = re.compile(r"\s*(\[.*\]|UTC|GMT)$")
+_BEFORE_OFFSET = re.compile(r"\s+(?=[+-]\d)")
 _UNITS = {1e11: 1e3, 1e14: 1.0, 1e17: 1e-3, 1e20: 1e-6}
 """Seconds, milliseconds, microseconds and nanoseconds are told apart by their size."""
 
@@ -36,7 +38,7 @@ def milliseconds(value: object) -> int:
         return (value - datetime.date(1970, 1, 1)).days * DAY_MS
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         for below, unit in _UNITS.items():
-            if abs(value) < below:
+            if abs(cast(float, value)) < below:  # A huge integer would overflow a float.
                 return math.floor(float(value) * unit)
     raise ValueError(value)
 
@@ -49,7 +51,7 @@ def _from_text(text: str) -> datetime.date | float:
     if year_first := _YEAR_FIRST.match(text):
         day = datetime.date(*map(int, year_first.groups()))
         time_of_day = _UTC_BY_NAME.sub("", text[year_first.end() :])
-        return datetime.datetime.fromisoformat(f"{day}{time_of_day}")
+        return datetime.datetime.fromisoformat(f"{day}{_BEFORE_OFFSET.sub('', time_of_day)}")
     with contextlib.suppress(ValueError):
         return float(text)
     if _HAS_YEAR_LAST.search(text):

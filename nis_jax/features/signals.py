@@ -23,6 +23,7 @@ MOST_SLOTS = 32
 """Of a longer list of categories, the first this many are read."""
 NAMED_KINDS = (Kind.CATEGORY, Kind.NUMBER, Kind.DATE)
 
+_OTHER_KIND_NAMES = {"categorical", "list", "text", "string", "numeric", "int", "float", "datetime"}
 _NOTHING = {"", "\\n", "null", "nan", "nat", "<na>"}
 _NO_NUMBER = _NOTHING | {"na", "n/a", "#n/a", "none", "-", "unknown", "0000", "0000-00-00"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -46,6 +47,8 @@ def declared(entry: str) -> tuple[str, Kind | None]:
     (True, 'zip')
     """
     name, _, kind = entry.rpartition(":")
+    if name and kind.strip().lower() in _OTHER_KIND_NAMES:
+        raise NisError(f'In "{entry}", the kind must be category, number or date.')
     name, stated = (name, Kind(kind)) if name and kind in NAMED_KINDS else (entry, None)
     if column_key(name) in map(column_key, BUILT_IN):
         raise NisError(f'"{name}" is a built-in feature already. Leave it out of `features`.')
@@ -106,8 +109,9 @@ def _kind(name: str, values: Sequence[Any]) -> Kind:
     for pattern, advice in _AMBIGUOUS.items():
         found = [value for value in sample if pattern.fullmatch(_text(value))]
         if 2 * len(found) > len(sample):
+            example = next(value for value in found if _tried(_number, value) is None)
             raise NisError(
-                f'The column "{name}" has values such as "{found[0]}", which can be read in two '
+                f'The column "{name}" has values such as "{example}", which can be read in two '
                 f'ways. {advice}, or list it as "{name}:category" in `features`.'
             )
     return Kind.CATEGORY
