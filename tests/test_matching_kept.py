@@ -1,3 +1,5 @@
+import mmap
+
 import pytest
 
 from nis_jax.core.catalog import Catalog, Item
@@ -29,6 +31,11 @@ def test_a_kept_index_answers_as_the_one_that_was_built(built):
     assert len(built) == 1
 
 
+def test_processes_share_the_memory_of_a_kept_index(built):
+    for index in (kept_index(CATALOG), kept_index(CATALOG)):
+        assert isinstance(index.starts.beginnings.key.base.obj, mmap.mmap)
+
+
 def test_other_texts_get_another_index(built):
     kept_index(CATALOG, TEXTS)
     assert kept_index(CATALOG, {"album": ["Arrival", None]}).matches("arriv").item.tolist() == [0]
@@ -36,7 +43,7 @@ def test_other_texts_get_another_index(built):
 
 def test_a_damaged_index_is_never_believed(built, tmp_path):
     expected = answers(kept_index(CATALOG, TEXTS))
-    [path] = tmp_path.rglob("*.npz")
+    [path] = tmp_path.rglob("*.index")
     whole = path.read_bytes()
     places = range(0, len(whole), len(whole) // 20)
     flipped = [whole[:at] + bytes([whole[at] ^ 255]) + whole[at + 1 :] for at in places]
@@ -51,7 +58,7 @@ def test_a_damaged_index_is_never_believed(built, tmp_path):
 def test_only_the_last_few_are_kept(built, tmp_path):
     for number in range(KEPT + 2):
         kept_index(Catalog.of([Item("a", f"Abba {number}")]))
-    assert len(list(tmp_path.rglob("*.npz"))) == KEPT
+    assert len(list(tmp_path.rglob("*.index"))) == KEPT
 
 
 def test_a_cache_folder_that_cannot_be_written_is_done_without(built, tmp_path):

@@ -1,16 +1,19 @@
 """Indexes kept in the cache folder, so that a catalog is indexed once.
 
-A file is a NumPy archive, whose checksums are tested as it is read. It holds each array once, and
-a JSON layout that says where they go.
+A file has a header, each array once, and a JSON layout that says where they go. Its checksum is
+tested as it is opened. It is mapped into memory, so that processes share it, and so it is only ever
+replaced whole.
 """
 
 import dataclasses
 import hashlib
 import json
+import mmap
 import os
+import struct
 import tempfile
 import typing
-import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,17 +27,21 @@ from nis_jax.matching.names import Texts
 from nis_jax.runtime import storage
 
 KEPT = 8
+_HEADER = struct.Struct("<QQ")
+"""The checksum of all that follows, and where the layout begins."""
+_ALIGNMENT = 64
 
 
 def kept_index(catalog: Catalog, texts: Texts = NO_TEXTS) -> Index:
     """Built if it is not there or is damaged. The least recently opened make room."""
     key = _key(catalog, texts)
-    path = storage.cache_folder() / "matching" / f"{key}.npz"
+    path = storage.cache_folder() / "matching" / f"{key}.index"
     index = _loaded(path, key)
     if index is None:
         index = Index.of(catalog, texts)
         with suppress(OSError):  # A read-only or full disk only costs the next start its time.
             _save(index, path, key)
+            index = _loaded(path, key) or index
     with suppress(OSError):
         os.utime(path)
         for old in sorted(path.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[KEPT:]:
@@ -54,16 +61,31 @@ def _key(catalog: Catalog, texts: Texts) -> str:
 
 
 def _save(index: Index, path: Path, key: str) -> None:
-    arrays: dict[str, Any] = {}
-    layout = json.dumps({"key": key, "index": _layout(index, arrays)})
+    arrays: dict[str, np.ndarray] = {}
+    layout: dict[str, Any] = {"key": key, "index": _layout(index, arrays), "arrays": {}}
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         try:
-            np.savez(file, layout=np.frombuffer(layout.encode(), np.uint8), **arrays)
+            file.seek(_ALIGNMENT)
+            for name, array in arrays.items():
+                layout["arrays"][name] = array.dtype.str, len(array), file.tell()
+                file.write(np.ascontiguousarray(array).data)
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+            layout_start = file.tell()
+            file.write(json.dumps(layout).encode())
+            file.flush()
+            checksum = zlib.crc32(_mapped(Path(file.name))[_HEADER.size :])
+            file.seek(0)
+            file.write(_HEADER.pack(checksum, layout_start))
             file.close()
             os.replace(file.name, path)
         finally:
             Path(file.name).unlink(missing_ok=True)
+
+
+def _mapped(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def _layout(value: Any, arrays: dict[str, Any]) -> Any:
@@ -80,12 +102,12 @@ def _layout(value: Any, arrays: dict[str, Any]) -> Any:
 
 def _loaded(path: Path, key: str) -> Index | None:
     try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                return None
-        with np.load(path, allow_pickle=False) as saved:
-            arrays = dict(saved)
-        layout = json.loads(arrays["layout"].tobytes())
+        content = _mapped(path)
+        checksum, layout_start = _HEADER.unpack_from(content)
+        if zlib.crc32(content[_HEADER.size :]) != checksum:
+            return None
+        layout = json.loads(bytes(content[layout_start:]))
+        arrays = {name: np.frombuffer(content, *at) for name, at in layout["arrays"].items()}
         return _assembled(Index, layout["index"], arrays) if layout["key"] == key else None
     except Exception:  # Damage can surface as nearly any error, and the cure is the same.
         return None
