@@ -2,6 +2,7 @@ import json
 import random
 import string
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ import pytest
 from rapidfuzz.distance import OSA
 
 from nis_jax.core.catalog import Catalog, Item
+from nis_jax.matching.first_keys import FirstKeys
 from nis_jax.matching.highlights import highlights
 from nis_jax.matching.index import Index
 from nis_jax.matching.matches import Match
+from nis_jax.matching.names import artist_aliases
 
 # Failures of other products, restated from public bug reports, and more names of those kinds.
 # The distractors are model-written.
@@ -175,6 +178,20 @@ def test_a_typo_is_found_in_a_beginning_that_thousands_share():
     assert len(index.matches("lvoe").item) == 3000
 
 
+def test_a_typo_is_found_however_many_names_are_as_near():
+    names = [f"{start} {number}" for start in ("Mars", "Miley") for number in range(1600)]
+    matches = index_of(*names, *(f"Mal {number}" for number in range(30))).matches("mal")
+    assert len(matches.item) == 3230
+
+
+def test_the_first_keys_match_as_they_would_if_not_worked_out_before():
+    index = index_of(*(f"{start} {n}" for start in ("Mars", "M Ark", "A Ma") for n in range(300)))
+    plain = replace(index, first_keys=FirstKeys.none())
+    assert index.first_keys.prefixes.words == ["a", "am", "m", "ma"]
+    for typed in ("m", "M", "ma", "Ma", "am", "m ", "má", "mb", "mar", ""):
+        assert found(index, typed) == found(plain, typed)
+
+
 def test_the_end_of_a_long_query_decides():
     start = " ".join(f"word{letter}{letter}" for letter in string.ascii_lowercase)
     index = index_of(f"{start} adagio", f"{start} rondo")
@@ -281,6 +298,24 @@ def test_any_text_finds_itself_and_is_highlighted_within_its_bounds():
 def test_highlights_are_the_characters_that_matched(typed, title, creator, marked):
     item = Item("", title, creator)
     assert [getattr(item, field)[a:b] for field, a, b in highlights(typed, item)] == marked
+
+
+@pytest.mark.parametrize(
+    ("typed", "marked"),
+    [
+        ("bigg", ["The Notorious B.I.G."]),
+        ("bigige", ["The Notorious B.I.G."]),
+        ("biggie jui", ["The Notorious B.I.G.", "Jui"]),
+        ("juicy 1994", ["Juicy"]),
+    ],
+)
+def test_a_creator_is_highlighted_when_found_by_an_alias(typed, marked):
+    artist = Item("a", "The Notorious B.I.G.", type="artist", aliases="Biggie Smalls")
+    track = Item("b", "Juicy", "Total, The Notorious B.I.G.")
+    catalog = Catalog.of([artist, track])
+    assert 1 in Index.of(catalog).matches(typed).item
+    marks = highlights(typed, track, artists=artist_aliases(catalog))
+    assert [getattr(track, field)[a:b] for field, a, b in marks] == marked
 
 
 def test_highlights_show_the_words_of_other_columns():

@@ -64,7 +64,7 @@ class AnyOrder:
         if not len(candidates):
             return None
         hits = self._hits(terms, candidates, extra_words)
-        if not len(hits.item):
+        if hits is None:
             return None
         found = judged(terms, hits, extra_words)
         return found._replace(
@@ -81,7 +81,7 @@ class AnyOrder:
         likelihood = np.full(len(item), likelihoods.INSIDE_WORD * likelihoods.LATER_WORD)
         return Found.alike(item, likelihood, Match.CLEAN, Match.SPELLING)
 
-    def _hits(self, terms: list[Term], candidates: Numbers, extra_words: int) -> Hits:
+    def _hits(self, terms: list[Term], candidates: Numbers, extra_words: int) -> Hits | None:
         """Of the candidates that have enough of the terms."""
         terms_of_word = np.zeros(len(self.postings.lexicon.vocabulary), np.uint8)
         needed = 0
@@ -91,14 +91,16 @@ class AnyOrder:
             terms_of_word[term.begun.start : term.begun.stop] |= bit
             for words in filter(len, (term.with_typo, term.containing)):
                 terms_of_word[words] |= bit
-        entries, sizes = ragged.members(self.offsets, candidates)
+        entries, source = ragged.members_and_sources(self.offsets, candidates)
         bits = terms_of_word.take(self.word.take(entries))
         kept = (bits != 0).nonzero()[0]
-        candidate = ragged.owners(sizes).take(kept)
+        candidate = source.take(kept)
         first = ragged.is_first(candidate).nonzero()[0]
         lacking = np.bitwise_count(~np.bitwise_or.reduceat(bits.take(kept), first) & needed)
         has_enough = lacking <= extra_words
 
+        if not has_enough.any():
+            return None
         is_kept = has_enough.take(candidate)
         entries, is_first = entries.take(kept[is_kept]), ragged.is_first(candidate[is_kept])
         columns = self.word, self.place, self.begins, self.ends, self.other_name

@@ -4,12 +4,13 @@ The places are sorted by a key made of their first eight letters, so those that 
 range. A typo is found by looking up the keys of every edit at once.
 """
 
+import bisect
 import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Bool, UInt8, UInt16, UInt64
+from jaxtyping import Bool, UInt, UInt8, UInt16, UInt64
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
@@ -100,20 +101,14 @@ class Beginnings:
         rows = self._near(typed, most)
         if not len(rows):
             return None
-        column = encoded(typed)[:, None]
-        window = self._window(rows, len(typed) + 1)
-        same = window[:-1] == column
-        ahead, behind = window[1:] == column, window[:-2] == column[1:]
-        before_edit = np.logical_and.accumulate(same)
-        differences = len(typed) - same.sum(axis=0, dtype=np.int16)
-        dropped = (before_edit | ahead).all(axis=0)
-        extra = (before_edit[:-1] | behind).all(axis=0)
-        swapped = (differences == 2) & (ahead[:-1] & behind & ~same[:-1]).any(axis=0)
-        wrong = differences == 1
-        kept = ((dropped | extra | swapped | wrong) & (differences > 0)).nonzero()[0]
-        if not len(kept):
-            return None
-        return Edited(rows[kept], dropped[kept], swapped[kept], wrong[kept], extra[kept])
+        if typed.isascii() and len(typed) < KEY_LETTERS:
+            # The key holds all the letters that matter, so each row is known to match.
+            window = self.key.take(rows).view(np.uint8).reshape(-1, KEY_LETTERS).T[::-1]
+            letters = np.frombuffer(typed.encode(), np.uint8)
+            return _edited(rows, window[: len(typed) + 1].copy(), letters)
+        edited = _edited(rows, self._window(rows, len(typed) + 1), encoded(typed))
+        kept = (edited.dropped | edited.extra | edited.swapped | edited.wrong).nonzero()[0]
+        return Edited(*(column.take(kept) for column in edited)) if len(kept) else None
 
     def with_two_edits(self, typed: str) -> tuple[Numbers, Numbers]:
         """The rows, and how many of their letters matched. `typed` has eight letters or more."""
@@ -137,20 +132,29 @@ class Beginnings:
 
     def _with_key(self, typed: str) -> range:
         key = _key_of(typed[:KEY_LETTERS])
-        lowest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\0")))
-        highest = np.uint64(int.from_bytes(key.ljust(KEY_LETTERS, b"\xff")))
-        return range(self.key.searchsorted(lowest), self.key.searchsorted(highest, "right"))
+        lowest = int.from_bytes(key.ljust(KEY_LETTERS, b"\0"))
+        highest = int.from_bytes(key.ljust(KEY_LETTERS, b"\xff"))
+        keys = self.key.data  # For one value, this is quicker than NumPy's search.
+        first = bisect.bisect_left(keys, lowest)
+        return range(first, bisect.bisect_right(keys, highest, first))
 
     def _near(self, typed: str, most: int) -> Numbers:
         """Rows whose key is that of some edit, but not those known to need no edit."""
         lowest, highest = self.sieve.edits(_key_of(typed))
-        first, end = self.key.searchsorted(lowest), self.key.searchsorted(highest, "right")
+        if not len(lowest):
+            return _NO_ROWS
+        first = self.key.searchsorted(lowest)
+        present = (self.key.take(first, mode="clip") <= highest).nonzero()[0]
+        first, end = first.take(present), self.key.searchsorted(highest.take(present), "right")
         if _is_its_key(typed) and (clean := self._with_key(typed)):
             first = np.concatenate([first, np.maximum(first, clean.stop)])
             end = np.concatenate([np.minimum(end, clean.start), end])
-        sizes = np.maximum(end - first, 0)
-        rarest = ragged.smallest(sizes, most)
-        return ragged.distinct(ragged.ranges(first[rarest], sizes[rarest])).astype(np.intp)
+        present = (end > first).nonzero()[0]
+        if not len(present):
+            return _NO_ROWS
+        first, end = first.take(present), end.take(present)
+        rarest = ragged.smallest(end - first, most)
+        return ragged.union(first[rarest], end[rarest])
 
     @functools.cached_property
     def _absent_letters(self) -> UInt64[np.ndarray, " rows"]:
@@ -172,6 +176,23 @@ class Beginnings:
         for shift in (1, 2):
             nearby[shift:] |= window[: -2 - shift] == column[shift:]
         return rows[nearby.sum(axis=0, dtype=np.int16) >= len(letters) - 2]
+
+
+def _edited(rows: Numbers, window: UInt[np.ndarray, "width rows"], typed: np.ndarray) -> Edited:
+    """`window` has one more letter than was typed. A row that needs no edit is of no kind."""
+    column, place = typed[:, None], np.arange(len(typed), dtype=np.int16)[:, None]
+    differs = window[:-1] != column
+    ahead, behind = window[1:] == column, window[:-2] == column[1:]
+    differences = differs.sum(axis=0, dtype=np.int16)
+    before_edit = place < len(typed) - (differs * (len(typed) - place)).max(axis=0)
+    needs_edit = differences > 0
+    return Edited(
+        rows,
+        dropped=(before_edit | ahead).all(axis=0) & needs_edit,
+        swapped=(ahead[:-1] & behind & differs[:-1]).any(axis=0) & (differences == 2),
+        wrong=differences == 1,
+        extra=(before_edit[:-1] | behind).all(axis=0) & needs_edit,
+    )
 
 
 def _letter_bits(letters: Letters) -> UInt64[np.ndarray, " letters"]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nis_jax.core.catalog import Item
 from nis_jax.matching.marking import Span, Text
-from nis_jax.matching.names import LONGEST_VALUE, values
+from nis_jax.matching.names import LONGEST_VALUE, ArtistAliases, inherited_aliases, values
 from nis_jax.matching.pairs import SHORTEST_NAME
 from nis_jax.matching.readings import Reading, keyboard_readings, readings
 from nis_jax.matching.terms import FILLERS
@@ -23,6 +23,12 @@ class Highlight(NamedTuple):
     """In code points, as Python slices them."""
 
 
+class _Alias(NamedTuple):
+    text: Text
+    name: Highlight
+    """What it stands for."""
+
+
 class _Query(NamedTuple):
     readings: list[Reading]
     plain: bytes | None
@@ -34,11 +40,15 @@ _AS_SPACES = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 
 
 def highlights(
-    prefix: str, item: Item, texts: Mapping[str, str] = MappingProxyType({})
+    prefix: str,
+    item: Item,
+    texts: Mapping[str, str] = MappingProxyType({}),
+    artists: ArtistAliases = MappingProxyType({}),
 ) -> list[Highlight]:
     """The whole prefix where it is one stretch of a name, and else each of its words.
 
-    A title that is matched through one of its aliases is marked whole.
+    A name that is matched through one of its aliases is marked whole. `artists` are the catalog's
+    `artist_aliases`.
     """
     query = _query(prefix)
     if not query.readings:
@@ -48,11 +58,20 @@ def highlights(
             return [Highlight(field, start, start + len(query.plain) - 1)]
     names = {"title": _name(item.title), "creator": _name(item.creator)}
     columns = {field: _column(text) for field, text in texts.items() if text}
-    aliases = list(map(_name, values(item.aliases)))
+    aliases = _aliases(item, artists)
     for marks in _attempts(prefix, query.readings, names, aliases, columns):
         if marks:
             return _merged(sorted(marks))
     return []
+
+
+def _aliases(item: Item, artists: ArtistAliases) -> list[_Alias]:
+    title = Highlight("title", 0, len(item.title))
+    found = [_Alias(_name(alias), title) for alias in values(item.aliases) if item.title]
+    for name, alias in inherited_aliases(item.creator, artists) if artists else ():
+        start = item.creator.find(name)
+        found.append(_Alias(_name(alias), Highlight("creator", start, start + len(name))))
+    return found
 
 
 @functools.lru_cache(maxsize=1024)  # The next key shows many of the same hits.
@@ -80,17 +99,17 @@ def _attempts(
     prefix: str,
     typed: list[Reading],
     names: dict[str, Text],
-    aliases: list[Text],
+    aliases: list[_Alias],
     columns: dict[str, Text],
 ) -> Iterator[list[Highlight]]:
     """From the surest kind of match to the least sure."""
     own = typed[0]
-    whole_title = [Highlight("title", 0, len(names["title"].text))] if names["title"].text else []
     for field, name in names.items():
         for reading in typed:
             yield _marks(field, name.stretch(reading.letters))
-    if any(alias.stretch(reading.letters) for alias in aliases for reading in typed):
-        yield whole_title
+    for alias, reading in itertools.product(aliases, typed):
+        if alias.text.stretch(reading.letters):
+            yield [alias.name]
     for field, name in names.items():
         yield _marks(field, name.initials(own.letters))
     for field, column in columns.items():
@@ -107,15 +126,17 @@ def _attempts(
     yield _joined_names(own.letters, names)
     for typos, (field, name) in itertools.product((1, 2), names.items()):
         yield _marks(field, name.stretch_with_typos(own.letters, typos))
-    if any(_word_by_word([own], {"": alias})[1] for alias in aliases):
-        yield marks + whole_title
+    for alias in aliases:
+        if _word_by_word(typed, names | columns | {"": alias.text})[0] > share:
+            yield [*marks, alias.name]
     for field, name in names.items():
         yield _marks(field, name.sounding_like(own.words))
     yield marks
     for reading, (field, name) in itertools.product(keyboard_readings(prefix), names.items()):
         yield _marks(field, name.stretch(reading.letters))
-    if any(alias.stretch_with_typos(own.letters, 1) for alias in aliases):
-        yield whole_title
+    for alias in aliases:
+        if alias.text.stretch_with_typos(own.letters, 1):
+            yield [alias.name]
 
 
 def _joined_names(typed: str, names: dict[str, Text]) -> list[Highlight]:

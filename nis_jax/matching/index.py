@@ -9,7 +9,8 @@ from nis_jax.core.catalog import Catalog
 from nis_jax.matching import likelihoods
 from nis_jax.matching.any_order import AnyOrder
 from nis_jax.matching.cache import Cache
-from nis_jax.matching.edits import FEWEST_LETTERS, KEY_LETTERS
+from nis_jax.matching.edits import FEWEST_LETTERS
+from nis_jax.matching.first_keys import FirstKeys
 from nis_jax.matching.forms import forms_of
 from nis_jax.matching.matches import Found, Match, Matches, best_of
 from nis_jax.matching.names import Bearers, Texts
@@ -24,10 +25,10 @@ NO_TEXTS: Texts = MappingProxyType({})
 CACHE_BYTES = 64 * 2**20
 ONE_TYPO, TWO_TYPOS = FEWEST_LETTERS[1], FEWEST_LETTERS[2]
 SHORTEST_SOUND = 3
-MOST_TYPOS, MOST_TYPOS_IF_RARE = 1500, 8000
-"""Names that a query may match with a typo. The edits that give the most are left out."""
-MOST_CHECKED = 50_000
-"""The same for a query that is longer than a key, of whose rows few pass the check."""
+MOST_TYPOS = 50_000
+"""Names whose start a query may match with a typo. The edits that give the most are left out."""
+MOST_FAR_TYPOS = 1500
+"""The same for a typo in a later word, or in a sound."""
 MOST_LATER_WORDS = 10_000
 """Letters that begin more later words than this only match the starts of names."""
 FEW = 20
@@ -46,6 +47,7 @@ class Index:
     sounds: Phrases
     any_order: AnyOrder
     prose: Prose
+    first_keys: FirstKeys
     cache: Cache = field(default_factory=lambda: Cache(CACHE_BYTES))
 
     @classmethod
@@ -58,7 +60,7 @@ class Index:
         verbatim_starts, verbatim_later = Phrases.of(
             verbatim, verbatim.words.vocabulary.words, later=True
         )
-        return cls(
+        index = cls(
             bearers,
             starts,
             later,
@@ -68,7 +70,9 @@ class Index:
             Phrases.of(plain, list(map(sound, words)), later=False)[0],
             AnyOrder.of(plain, bearers, len(catalog)),
             Prose.of(catalog, texts),
+            FirstKeys.none(),
         )
+        return replace(index, first_keys=FirstKeys.of(starts.beginnings, index._matched))
 
     def with_cache(self, size: int) -> Self:
         """The same index with an empty cache of `size` bytes. 0 turns it off."""
@@ -76,11 +80,14 @@ class Index:
 
     def matches(self, prefix: str) -> Matches:
         """Every item that `prefix` matches. Threads may call it at once."""
-        matches = self.cache.get(prefix)
+        matches = self.first_keys.get(prefix) or self.cache.get(prefix)
         if matches is None:
-            matches = best_of(Found.joined(self._found(prefix)))
+            matches = self._matched(prefix)
             self.cache.put(prefix, matches)
         return matches
+
+    def _matched(self, prefix: str) -> Matches:
+        return best_of(Found.joined(self._found(prefix)))
 
     def _found(self, prefix: str) -> list[Found]:
         typed = readings(prefix)
@@ -100,7 +107,7 @@ class Index:
                 names += _present(map(self.starts.clean, keyboard_readings(prefix)))
             is_explained = has_words or clean or _likeliest(typos) >= _WHOLE_NAME_WITH_TYPO
             if not is_explained and len(own.letters) >= TWO_TYPOS:
-                names.append(self.starts.with_two_typos(own))
+                names += _present([self.starts.with_two_typos(own)])
         return [*items, self.bearers.items(Found.joined(names))] if names else items
 
     def _clean(self, prefix: str, typed: list[Reading]) -> Iterator[Found | None]:
@@ -116,13 +123,10 @@ class Index:
             yield self.initials.whole(own, Match.CLEAN)
 
     def _with_one_typo(self, own: Reading, *, is_rare: bool) -> Iterator[Found | None]:
-        most = MOST_TYPOS_IF_RARE if is_rare else MOST_TYPOS
-        if len(own.letters) > KEY_LETTERS:
-            most = MOST_CHECKED
         if len(own.letters) >= ONE_TYPO:
-            yield self.starts.with_one_typo(own, most)
+            yield self.starts.with_one_typo(own, MOST_TYPOS)
         if len(own.letters) > ONE_TYPO and is_rare:
-            yield self.later.with_one_typo(own, MOST_TYPOS)
+            yield self.later.with_one_typo(own, MOST_FAR_TYPOS)
 
     def _word_by_word(self, typed: list[Reading], *, loosely: bool) -> Iterator[Found | None]:
         own = typed[0]
@@ -141,7 +145,7 @@ class Index:
             yield self.sounds.whole(heard, Match.TYPO)
         if len(heard.letters) >= SHORTEST_EDITED_SOUND:
             rough = own.respelled(heard.words, likelihoods.SOUND_WITH_EDIT)
-            yield self.sounds.with_one_typo(rough, MOST_TYPOS, whole=True)
+            yield self.sounds.with_one_typo(rough, MOST_FAR_TYPOS, whole=True)
 
 
 def _likeliest(found: list[Found]) -> float:

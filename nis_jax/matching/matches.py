@@ -33,6 +33,11 @@ class Matches(NamedTuple):
     other_name: Int8[np.ndarray, " n"]
     """From `ALIAS` to `OTHER_COLUMN`, or 0 for the letters of the title and creator themselves."""
 
+    def read_only(self) -> "Matches":
+        for column in self:
+            column.setflags(write=False)
+        return self
+
 
 class Found(NamedTuple):
     """The matches of one kind, in any order and with repeats."""
@@ -72,14 +77,13 @@ def best_of(found: Found) -> Matches:
     """
     likelihood = found.likelihood.astype(np.float32, copy=False).view(np.int32) & ~0xFF
     halves = np.empty((len(found.item), 2), "<i4")
-    halves[:, 0] = ~(likelihood | (found.match << 4 | 15 - found.other_name))
+    halves[:, 0] = ~(likelihood | (found.match * 16 | 15 - found.other_name))
     halves[:, 1] = found.item
-    halves.view("<i8").sort(axis=0)
-    best = halves.view("<i8").take(ragged.is_first(halves[:, 1]).nonzero()[0])
+    packed = halves.view("<i8").ravel()
+    packed.sort()
+    best = packed.take(ragged.is_first(packed >> 32).nonzero()[0])
     lower = ~best.astype(np.int32)
     labels = lower.astype(np.int8)
     item = (best >> 32).astype(np.int32)
     matches = Matches(item, (lower & ~0xFF).view(np.float32), labels >> 4, 15 - (labels & 15))
-    for column in matches:
-        column.flags.writeable = False
-    return matches
+    return matches.read_only()

@@ -17,6 +17,8 @@ from nis_jax.matching.ragged import Numbers
 from nis_jax.matching.spelling import Words, tokens
 
 Texts = Mapping[str, Sequence[str | None]]
+ArtistAliases = Mapping[Words, Sequence[str]]
+"""By the words of the artist's or show's name."""
 
 LONGEST_VALUE = 80
 """In the other columns, a value up to this long is a name, and a longer one is prose."""
@@ -80,13 +82,15 @@ class Bearers:
 
     def items(self, names: Found) -> Found:
         """From matches of names to matches of their items."""
-        links, sizes = ragged.members(self.offsets, names.item)
-        role, source = self.role.take(links), ragged.owners(sizes).astype(np.intp)
+        links, source = ragged.members_and_sources(self.offsets, names.item)
+        role = self.role.take(links).astype(np.intp)
         likelihood = names.likelihood.take(source) * _LIKELIHOOD_OF_ROLE.take(role)
         match = names.match.take(source)
-        not_its_own = ((match == Match.EXACT.value) & (role > Role.ALIAS.value)).nonzero()[0]
-        match[not_its_own] = Match.CLEAN
-        likelihood[not_its_own] *= likelihoods.WHOLE_CREATOR / likelihoods.WHOLE_NAME
+        exact = (match == Match.EXACT.value).nonzero()[0]
+        if len(exact):
+            not_its_own = exact[role.take(exact) > Role.ALIAS.value]
+            match[not_its_own] = Match.CLEAN.value
+            likelihood[not_its_own] *= likelihoods.WHOLE_CREATOR / likelihoods.WHOLE_NAME
         other_name = np.maximum(names.other_name.take(source), OTHER_NAME_OF_ROLE.take(role))
         return Found(self.item.take(links), likelihood, match, other_name)
 
@@ -95,21 +99,31 @@ def values(cell: str | None) -> list[str]:
     return [value for value in map(str.strip, cell.split("|")) if value] if cell else []
 
 
+def artist_aliases(catalog: Catalog) -> ArtistAliases:
+    """Each item by one of these artists or shows is found by their aliases too."""
+    found: dict[Words, list[str]] = {}
+    for title, kind, aliases in zip(catalog.title, catalog.type, catalog.aliases, strict=True):
+        if aliases and kind in ("artist", "show"):
+            found.setdefault(tokens(title), []).extend(values(aliases))
+    return found
+
+
+def inherited_aliases(creator: str, artists: ArtistAliases) -> list[tuple[str, str]]:
+    """Each alias, after the name in the credit whose it is."""
+    return [(name, alias) for name in _people(creator) for alias in artists.get(tokens(name), [])]
+
+
 def _credits(catalog: Catalog, texts: Texts) -> Iterator[tuple[Role, list[int], list[str]]]:
     aliases = list(map(functools.cache(values), catalog.aliases))
-    aliases_of_artist: dict[Words, list[str]] = {}
-    for title, kind, its_aliases in zip(catalog.title, catalog.type, aliases, strict=True):
-        if its_aliases and kind in ("artist", "show"):
-            aliases_of_artist.setdefault(tokens(title), []).extend(its_aliases)
     people = {creator: _people(creator) for creator in set(catalog.creator)}
 
     yield Role.TITLE, list(range(len(catalog))), catalog.title
     yield Role.ALIAS, *_flat(aliases)
     yield Role.CREATOR, *_flat([people[creator] for creator in catalog.creator])
-    if aliases_of_artist:
+    if artists := artist_aliases(catalog):
         inherited = {
-            creator: [alias for name in names for alias in aliases_of_artist.get(tokens(name), [])]
-            for creator, names in people.items()
+            creator: [alias for _, alias in inherited_aliases(creator, artists)]
+            for creator in people
         }
         yield Role.CREATOR_ALIAS, *_flat([inherited[creator] for creator in catalog.creator])
     for column in texts.values():

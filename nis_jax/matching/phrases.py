@@ -21,6 +21,9 @@ _LIKELIHOOD_OF_END = np.array(
     [1, likelihoods.WHOLE_WORD, likelihoods.MAIN_PART, likelihoods.WHOLE_NAME], np.float32
 )
 _LIKELIHOOD_OF_LATER_END = np.minimum(_LIKELIHOOD_OF_END, likelihoods.WHOLE_CREATOR)
+_LIKELIHOOD_OF_TYPO = np.array(
+    [likelihoods.WRONG_OR_EXTRA_LETTER, likelihoods.DROPPED_OR_SWAPPED_LETTER]
+)
 _LIKELIHOOD_OF_SPACING = np.array(
     [likelihoods.OTHER_SPACING] * 2 + [likelihoods.OTHER_SPACING_OF_WHOLE] * 2, np.float32
 )
@@ -83,9 +86,11 @@ class Phrases:
             is_respaced |= end == forms.NOTHING
         found = self._found(rows, end, reading, Match.CLEAN)
         if not self.is_later:
-            found.match[end == forms.NAME] = Match.EXACT
+            found.match[end == forms.NAME] = Match.EXACT.value
         # Nobody knows where the spaces of a romanized name go.
         respaced = (is_respaced & (found.other_name != Match.SCRIPT.value)).nonzero()[0]
+        if not len(respaced):
+            return found
         found.likelihood[respaced] *= _LIKELIHOOD_OF_SPACING.take(end[respaced])
         if len(reading.words) > 2:  # One word may be typed as two, but hardly as three.
             splits = differs[reading.gaps][:, respaced].sum(axis=0)
@@ -113,16 +118,12 @@ class Phrases:
         edited = self.beginnings.with_one_edit(reading.letters, most)
         if edited is None:
             return None
-        last = self.beginnings.start.take(edited.row) + (len(reading.letters) - 1)
+        last = self.beginnings.start.take(edited.row) + np.intp(len(reading.letters) - 1)
         end = self.ends.take(last) * (edited.swapped | edited.wrong)
         end = np.maximum(end, self.ends.take(last + 1, mode="clip") * edited.dropped)
         end = np.maximum(end, self.ends.take(last - 1) * edited.extra)
         found = self._found(edited.row, end, reading, Match.TYPO)
-        found.likelihood[:] *= np.where(
-            edited.dropped | edited.swapped,
-            likelihoods.DROPPED_OR_SWAPPED_LETTER,
-            likelihoods.WRONG_OR_EXTRA_LETTER,
-        )
+        found.likelihood[:] *= _LIKELIHOOD_OF_TYPO.take(edited.dropped | edited.swapped)
         return Found(*(column[end >= forms.MAIN_PART] for column in found)) if whole else found
 
     def with_two_typos(self, reading: Reading) -> Found:
@@ -136,6 +137,9 @@ class Phrases:
     def _found(self, rows: Numbers, end: Numbers, reading: Reading, match: Match) -> Found:
         by_end = _LIKELIHOOD_OF_LATER_END if self.is_later else _LIKELIHOOD_OF_END
         likelihood = self.likelihood.take(rows) * (by_end * reading.likelihood).take(end)
-        other_name = np.maximum(self.other_name.take(rows), int(reading.other_name))
-        matches = np.full(len(rows), match.value, np.int8)
+        other_name = self.other_name.take(rows)
+        if reading.other_name:
+            other_name = np.maximum(other_name, int(reading.other_name))
+        matches = np.empty(len(rows), np.int8)
+        matches.fill(match.value)
         return Found(self.beginnings.owner.take(rows), likelihood, matches, other_name)

@@ -22,11 +22,39 @@ def ranges(starts: Numbers, sizes: Numbers) -> Numbers:
     return flat
 
 
+def union(starts: Numbers, ends: Numbers) -> Numbers:
+    """The numbers that are in any of the ranges, in order. No range is empty.
+
+    >>> union(np.array([7, 1, 2]), np.array([8, 5, 3])).tolist()
+    [1, 2, 3, 4, 7]
+    """
+    starts, ends = np.sort(starts), np.sort(ends)
+    np.maximum(starts[1:], ends[:-1], out=starts[1:])
+    return ranges(starts, ends - starts)
+
+
 def members(offsets: Numbers, rows: Numbers) -> tuple[Numbers, Numbers]:
     """Where the members of `rows` are in the flat array, and how many each row has."""
     starts = offsets.take(rows)
     sizes = offsets.take(rows + 1) - starts
     return ranges(starts, sizes), sizes
+
+
+def members_and_sources(offsets: Numbers, rows: Numbers) -> tuple[Numbers, Numbers]:
+    """As `members`, but with each member's place in `rows`. There are rows, and none is empty.
+
+    >>> [each.tolist() for each in members_and_sources(np.array([0, 2, 5]), np.array([1, 0]))]
+    [[2, 3, 4, 0, 1], [0, 0, 0, 1, 1]]
+    """
+    rows = rows.astype(np.intp)
+    stops = offsets[1:].take(rows)
+    ends = (stops - offsets.take(rows)).cumsum()
+    source = np.zeros(ends[-1], np.intp)
+    source[ends[:-1]] = 1
+    source = source.cumsum()  # This is quicker than `repeat`.
+    flat = (stops - ends).take(source)
+    flat += np.arange(len(flat))
+    return flat, source
 
 
 def owners(sizes: Numbers) -> Numbers:
