@@ -25,7 +25,6 @@ TOKENS = {"default": 40, "paper": 28}
 AUTOMATIC = {
     "matmul": {"matmul": jnp.matmul},
     "attend": {"attend": lambda q, k, v, real: softmax(q @ k.mT, real[:, None, None]) @ v},
-    "products and mixtures": {"products": lambda probe, x: probe @ x.mT, "mixtures": jnp.matmul},
 }
 
 

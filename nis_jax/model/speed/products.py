@@ -1,6 +1,7 @@
-"""Matrix products with gradients written out, since XLA's own are far slower on a CPU."""
+"""The encoder's matrix products. Two gradients are written out, since JAX's are slower on a CPU.
 
-import functools
+`benchmarks/gradients.py` measures by how much.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -60,33 +61,13 @@ def _attend_gradients(saved: tuple[Array, ...], g: Heads) -> tuple[Heads, Heads,
 attend.defvjp(_attend, _attend_gradients)
 
 
-@jax.custom_vjp
 def products(
     probe: Float[Array, "s heads d"], x: Float[Array, "s t d"]
 ) -> Float[Array, "s heads t"]:
-    return jnp.einsum("shd,std->sht", probe, x)
+    return probe @ x.mT
 
 
-@jax.custom_vjp
 def mixtures(
     weights: Float[Array, "s heads t"], x: Float[Array, "s t d"]
 ) -> Float[Array, "s heads d"]:
-    return jnp.einsum("sht,std->shd", weights, x)
-
-
-def _outer(by_token: Float[Array, "s heads t"], by_feature: Float[Array, "s heads d"]) -> Array:
-    """A sum of a few outer products fuses into one pass. As a batched product it is far slower."""
-    heads = range(by_token.shape[1])
-    return functools.reduce(
-        jnp.add, (by_token[:, h, :, None] * by_feature[:, h, None] for h in heads)
-    )
-
-
-products.defvjp(
-    lambda *inputs: (products(*inputs), inputs),
-    lambda inputs, g: (mixtures(g, inputs[1]), _outer(g, inputs[0])),
-)
-mixtures.defvjp(
-    lambda *inputs: (mixtures(*inputs), inputs),
-    lambda inputs, g: (products(g, inputs[1]), _outer(inputs[0], g)),
-)
+    return weights @ x
