@@ -68,7 +68,9 @@ def main(run: str, catalog: str, program: str) -> None:
         print(
             f"  second start {server.start_seconds:.1f} s, peak {server.gigabytes('VmHWM'):.2f} GB"
         )
-    with meilisearch(program, model, "clicks after proximity", 3) as peer:
+    clicks = model.counts["item_clicks"].of(model.counts.item_rows(model.catalog.item_id))
+    with meilisearch(program, model.catalog, clicks.tolist()) as peer:
+        peer.tune("demand after proximity", 3)
         print(f"Meilisearch: {percentiles(one_at_a_time(peer.search, prefixes[:3000]))}")
 
 

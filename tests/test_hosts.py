@@ -98,7 +98,7 @@ def test_when_a_host_stops_or_dies_the_other_exits_and_a_rerun_under_slurm_resum
 def test_a_folder_that_the_hosts_do_not_share_is_refused(home, tmp_path):
     for host in two_hosts(*(quick_command(home, tmp_path / name) for name in "ab")):
         assert "is not shared with host 0" in finish(host, code=1)[1]
-    assert not list(tmp_path.iterdir())
+    assert list(tmp_path.iterdir()) == [home]
 
 
 def test_hosts_with_different_settings_are_refused(home, tmp_path):
