@@ -1,13 +1,19 @@
 """The items that can be ranked."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
+
+from nis_jax.core.facets import Facet, Groups, parts_of
+from nis_jax.core.filters import TYPE
+from nis_jax.core.reuse import knowing
+from nis_jax.core.text import column_key
 
 NO_ITEM = -1
 UNKNOWN_INTENT, MUSIC, PODCAST = -1, 0, 1
@@ -78,6 +84,15 @@ class Catalog:
     """The user's own columns that the config names, as they were written."""
     searched: Sequence[str] = field(default_factory=list)
     """Those of `fields` that are searched, besides the names."""
+    filtered: Sequence[str] = field(default_factory=list)
+    """The columns that a request may filter by, besides the type."""
+    shown: Sequence[str] = field(default_factory=list)
+    distinct: str = ""
+    """The column whose value the versions of one thing share."""
+    lists: Sequence[str] = field(default_factory=list)
+    """Those of `fields` whose cells are lists, with | between values."""
+    unused: Sequence[str] = field(default=(), compare=False)
+    """The columns of its file that were not read."""
 
     @classmethod
     def of(cls, items: Iterable[Item], fields: Mapping[str, list[Any]] | None = None) -> Self:
@@ -91,16 +106,71 @@ class Catalog:
     def as_json(self) -> dict[str, Any]:
         """What `Catalog(**…)` takes."""
         own = {"fields": dict(self.fields), "searched": list(self.searched)}
-        return self.columns() | (own if self.fields else {})
+        roles = {name: getattr(self, name) for name in ("filtered", "shown", "distinct", "lists")}
+        roles = {name: value for name, value in roles.items() if value}
+        return self.columns() | (own if self.fields else {}) | roles
+
+    def column(self, name: str) -> list[Any] | None:
+        """One of `fields`, or one that every catalog has, however its name is spelled."""
+        if name in self.fields:
+            return self.fields[name]
+        columns = {**self.fields, **self.columns()}
+        return next((v for k, v in columns.items() if column_key(k) == column_key(name)), None)
+
+    def value(self, name: str, item: int) -> Any:
+        """As a client gets it."""
+        cell = (self.column(name) or [])[item]
+        if name in self.lists or name == "aliases":
+            return list(filter(None, map(str.strip, parts_of(cell or ""))))
+        return cell
+
+    def facet(self, name: str) -> Facet | None:
+        """None if there is no such column."""
+        if name not in self._facets and (column := self._filtered_column(name)) is not None:
+            self._facets[name] = Facet.of(column, kinds if name == TYPE else parts_of)
+        return self._facets.get(name)
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        column = self.column(self.distinct) if self.distinct else None
+        return None if column is None else Groups.of(column)
+
+    def changed(self, kept: Bool[np.ndarray, " items"], added: Self) -> Self:
+        """The kept items, and then the added ones. It reuses what has been worked out."""
+        is_kept = kept.tobytes()
+
+        def joined(old: Mapping[str, list[Any]], new: Mapping[str, list[Any]]) -> dict[str, Any]:
+            return {name: [*itertools.compress(old[name], is_kept), *new[name]] for name in old}
+
+        columns = joined(self.columns(), added.columns())
+        facets = dict(self._facets)
+        return knowing(
+            replace(self, **columns, fields=joined(self.fields, added.fields)),
+            intent=np.append(self.intent[kept], added.intent),
+            groups=self.groups and self.groups.changed(kept, added.column(self.distinct) or []),
+            _facets={
+                name: facet.changed(kept, added._filtered_column(name) or [])
+                for name, facet in facets.items()
+            },
+        )
+
+    def _filtered_column(self, name: str) -> list[Any] | None:
+        return self.type if name == TYPE else self.column(name)
+
+    @cached_property
+    def _facets(self) -> dict[str, Facet]:
+        return {}
 
     @property
     def texts(self) -> dict[str, list[Any]]:
         return {name: self.fields[name] for name in self.searched}
 
     def take(self, indices: Sequence[int]) -> Self:
-        columns = {name: [values[i] for i in indices] for name, values in self.columns().items()}
+        columns: dict[str, Any] = {
+            name: [values[i] for i in indices] for name, values in self.columns().items()
+        }
         fields = {name: [values[i] for i in indices] for name, values in self.fields.items()}
-        return type(self)(**columns, fields=fields, searched=self.searched)
+        return replace(self, **columns, fields=fields)
 
     def __len__(self) -> int:
         return len(self.item_id)

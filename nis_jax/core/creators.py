@@ -1,6 +1,8 @@
 """Who each item is by. An artist or a show is its own creator, so a track's plays count for it."""
 
 import re
+from collections import ChainMap
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Self
 
@@ -34,6 +36,21 @@ class Creators:
         ]
         return cls(number_of, np.array(numbers, np.int32), np.array(is_itself, bool))
 
+    def changed(self, kept: Bool[np.ndarray, " items"], added: Catalog) -> Self:
+        """For `Catalog.changed`. Every creator keeps its number."""
+        keys, is_itself = _keys(added)
+        number_of = dict(self.number_of)
+        known = ChainMap(number_of, dict.fromkeys(keys, NO_CREATOR))
+        numbers = [
+            number_of.setdefault(key if own else _first_named(key, known), len(number_of))
+            for key, own in zip(keys, is_itself, strict=True)
+        ]
+        return type(self)(
+            number_of,
+            np.append(self.of_item[kept], np.array(numbers, np.int32)),
+            np.append(self.is_itself[kept], np.array(is_itself, bool)),
+        )
+
     def __len__(self) -> int:
         return len(self.number_of)
 
@@ -62,7 +79,7 @@ def _keys(catalog: Catalog) -> tuple[list[str], list[bool]]:
     return keys, is_itself
 
 
-def _first_named(key: str, known: set[str] | dict[str, int]) -> str:
+def _first_named(key: str, known: Container[str]) -> str:
     """Of several names, the first, if that is a creator in its own right."""
     first = _BETWEEN_NAMES.split(key, maxsplit=1)[0]
     return first if first in known else key

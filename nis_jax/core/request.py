@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from nis_jax.core.errors import NisError
+from nis_jax.core.filters import ONE_TYPE
 from nis_jax.core.times import milliseconds
 
 MAX_FIELD = 4096
@@ -14,8 +15,6 @@ MAX_FIELD = 4096
 
 Moment = datetime.datetime | datetime.date | str | float
 """ISO 8601 if it is text, and counted from 1970 if it is a number. Without a zone it is UTC."""
-
-_TYPE_FILTER = "type:"
 
 
 class Request(NamedTuple):
@@ -25,7 +24,7 @@ class Request(NamedTuple):
     context: Mapping[str, Any] = MappingProxyType({})
     """The caller's own signals, such as a country."""
     filter: str = ""
-    """As it is logged: `type:podcast`, or nothing."""
+    """As `core.filters.as_text` writes it, or nothing."""
 
     @classmethod
     def checked(
@@ -48,13 +47,8 @@ class Request(NamedTuple):
         return cls(prefix, when, context or {}, filter)
 
 
-def filtered_type(filter: str) -> str | None:
-    """The item type, `music` or `podcast` that a filter limits the hits to."""
-    return filter.removeprefix(_TYPE_FILTER) if filter.startswith(_TYPE_FILTER) else None
-
-
 def type_filter(kind: str | None) -> str:
-    return _TYPE_FILTER + kind if kind else ""
+    return ONE_TYPE + kind if kind else ""
 
 
 def check_text(what: str, value: object, limit: int = MAX_FIELD) -> None:

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float, Int
 
 from nis_jax.core import hashing
 from nis_jax.core.catalog import MUSIC, NO_ITEM, PODCAST, Catalog
+from nis_jax.core.filters import is_by_type
 from nis_jax.core.lists import Features, Lists, changes, latest, split_key
 from nis_jax.dataset.dataset import TEST, TRAIN, VALIDATION
 from nis_jax.features.built_in import COUNTS
@@ -82,11 +83,11 @@ class Timeline:
         self._end = 1.0 if has_time else TEST + 1.0
         self._prefixes, prefix = _numbered_prefixes(lists)
         self._counters: dict[str, tuple[Counter, Int[np.ndarray, " events"]]] = {}
+        of_any_type = ~is_by_type(lists.filter)
         for name, count in COUNTS.items():
             owner, item = EVENTS[count.events](lists)
-            if "prefix" in count.by:  # A choice under a filter says little of the prefix alone.
-                unfiltered = lists.filter[owner] == ""
-                owner, item = owner[unfiltered], item[unfiltered]
+            if "prefix" in count.by:  # A choice within a type says little of the prefix alone.
+                owner, item = owner[of_any_type[owner]], item[of_any_type[owner]]
             key = count_key(count.by, prefix=prefix[owner], item=item)
             first = _first_of_each_person(key, lists.person[owner], ended[owner])
             owner = owner[first]

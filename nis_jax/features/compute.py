@@ -14,11 +14,16 @@ from nis_jax.features.schema import Level, Provider, Schema
 from nis_jax.features.signals import given_values, raw_values
 
 
-def featurized(lists: Lists, catalog: Catalog, counts: ClickCounts) -> Lists:
-    """The lists, whose items index `catalog`, with their built-in features as of `counts`."""
-    if counts.item_ids is catalog.item_id:
+def featurized(
+    lists: Lists, catalog: Catalog, counts: ClickCounts, item_rows: np.ndarray | None = None
+) -> Lists:
+    """The lists, whose items index `catalog`, with their built-in features as of `counts`.
+
+    `item_rows` are the pairs' rows in `counts`, if the caller has looked them up.
+    """
+    if item_rows is None and counts.item_ids is catalog.item_id:
         item_rows = lists.item
-    else:
+    elif item_rows is None:
         items, item_of = np.unique(lists.item, return_inverse=True)
         item_rows = counts.item_rows([catalog.item_id[item] for item in items.tolist()])[item_of]
     lists = counts.added_to(lists, item_rows)

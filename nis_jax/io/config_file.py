@@ -9,7 +9,7 @@ from etils import epath
 from pydantic import BaseModel, ValidationError
 
 from nis_jax.core.errors import NisError
-from nis_jax.io.options import ReadOptions
+from nis_jax.io.options import ReadOptions, first_given
 
 PathOrTables: TypeAlias = epath.PathLike | Mapping[str, Any]
 
@@ -28,6 +28,9 @@ class LogTable(HistoryTable):
 
 class CatalogTable(LogTable):
     search: list[str] = []
+    filter: list[str] | None = None
+    show: list[str] | None = None
+    distinct: str | None = None
 
 
 class ConfigFile(_Table):
@@ -63,6 +66,9 @@ class ConfigFile(_Table):
             catalog_features=self.catalog.features or options.catalog_features,
             catalog_search=self.catalog.search or options.catalog_search,
             log_features=self.log.features or options.log_features,
+            catalog_filter=first_given(self.catalog.filter, options.catalog_filter),
+            catalog_show=first_given(self.catalog.show, options.catalog_show),
+            catalog_distinct=first_given(self.catalog.distinct, options.catalog_distinct),
         )
 
     @property

@@ -1,7 +1,9 @@
 """Reads a catalog, and settles which item each log row names."""
 
+import itertools
 import os
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +17,11 @@ from nis_jax.io.database import Database, open_database
 from nis_jax.io.files import PathOrFrame, find_files, open_table
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.own_columns import note_unused, own_column, own_definitions, own_values, with_own
+from nis_jax.io.roles import with_roles
 from nis_jax.io.sheet import Check, Sheet, is_null, not_too_long
 from nis_jax.io.tally import Tally
 
+_ROWS_SAMPLED = 2048
 _COLUMNS = "item_id, title, creator, type, popularity, aliases"
 _POPULARITY = "try_cast(popularity AS DOUBLE)"
 _CREATOR = f"""CASE WHEN regexp_matches(creator, '^\\[["''].*["'']\\]$')
@@ -44,9 +48,10 @@ def read_catalog(
     path: PathOrFrame, options: ReadOptions | None = None, tally: Tally | None = None
 ) -> Catalog:
     with open_database() as database:
-        options = options or ReadOptions()
-        load_catalog(database, path, options, tally or Tally())
-        return _fetch(database, "catalog ORDER BY item_id", options)
+        options, tally = options or ReadOptions(), tally or Tally()
+        load_catalog(database, path, options, tally)
+        catalog = _fetch(database, "catalog ORDER BY item_id", options)
+    return replace(catalog, unused=list(tally.unused.get(CATALOG.kind, ())))
 
 
 def load_catalog(
@@ -59,7 +64,10 @@ def load_catalog(
         f"popularity DOUBLE, aliases TEXT{own_definitions(fields)})"
     )
     database.run("CREATE TABLE files_without_ids (name TEXT, header TEXT)")
+    database.run("CREATE TABLE written_as_lists (name TEXT)")
     if isinstance(path, Catalog):
+        for name in path.lists:
+            database.run("INSERT INTO written_as_lists VALUES (?)", name)
         absent = [None] * len(path)
         own = {own_column(n): path.fields.get(name, absent) for n, name in enumerate(fields)}
         database.connection.register("known", pa.table(path.columns() | own))
@@ -98,6 +106,8 @@ def _add_items(database: Database, table: Sheet, options: ReadOptions, tally: Ta
                 f'{table.name} has no column "{name}" (found: {", ".join(table.header[:40])}), '
                 "which the config names. Add it, even if it is empty."
             )
+    if fields and table.header:
+        _note_lists(database, table, rows, fields)
     if "item_id" in found or not table.header:
         table.insert(database, "listed", values, rows, [_HAS_ID, *_CHECKS])
         return
@@ -106,6 +116,15 @@ def _add_items(database: Database, table: Sheet, options: ReadOptions, tally: Ta
         raise _no_id_column(table.name, header)
     database.run("INSERT INTO files_without_ids VALUES (?, ?)", table.name, header)
     table.insert(database, "listed", values, rows, _CHECKS)
+
+
+def _note_lists(database: Database, table: Sheet, rows: str, fields: list[str]) -> None:
+    """A column of lists is one even if none of them has a second value."""
+    cells = map(own_column, range(len(fields)))
+    tests = ", ".join(f"bool_and({cell}[1] || {cell}[-1] IN ('[]', '{{}}'))" for cell in cells)
+    sampled = table.query(f"SELECT {tests} FROM (FROM {rows} LIMIT {_ROWS_SAMPLED})")
+    for name in itertools.compress(fields, sampled):
+        database.run("INSERT INTO written_as_lists VALUES (?)", name)
 
 
 def _no_id_column(name: str, header: str) -> NisError:
@@ -225,4 +244,5 @@ def _fetch(database: Database, source: str, options: ReadOptions) -> Catalog:
     selected = ", ".join([_COLUMNS, *own.values()])
     columns = database.arrow(f"SELECT {selected} FROM {source}").to_pydict()
     fields = {name: columns.pop(column) for name, column in own.items()}
-    return Catalog(**columns, fields=fields, searched=options.catalog_search)
+    lists = [name for (name,) in database.run("FROM written_as_lists").fetchall()]
+    return with_roles(Catalog(**columns, fields=fields, lists=lists), options)

@@ -2,12 +2,14 @@
 
 import codecs
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from nis_jax.core.errors import NisError
 from nis_jax.core.text import column_key
 from nis_jax.features.signals import declared
 from nis_jax.io.columns import CATALOG, HISTORY, LOG, Renamed
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class ReadOptions:
     """Whether a click also labels the earlier lists of its search."""
     catalog_features: list[str] = field(default_factory=list)
     catalog_search: list[str] = field(default_factory=list)
+    catalog_filter: list[str] | None = None
+    catalog_show: list[str] | None = None
+    catalog_distinct: str | None = None
+    """For these three, None leaves what a run remembers, and an empty value turns it off."""
     log_features: list[str] = field(default_factory=list)
     optional: frozenset[str] = frozenset()
     """The keys of `columns` that an earlier run remembers, which a newer file need not have."""
@@ -47,7 +53,10 @@ class ReadOptions:
     def catalog_fields(self) -> list[str]:
         """The catalog's own columns that are read."""
         features = [declared(entry)[0] for entry in self.catalog_features]
-        return list(dict.fromkeys([*features, *self.catalog_search]))
+        served = [*(self.catalog_filter or ()), *(self.catalog_show or ()), self.catalog_distinct]
+        always_read = set(map(column_key, CATALOG.names))
+        own = [name for name in served if name and column_key(name) not in always_read]
+        return list(dict.fromkeys([*features, *self.catalog_search, *own]))
 
     @property
     def log_fields(self) -> list[str]:
@@ -63,6 +72,9 @@ class ReadOptions:
             optional=frozenset(remembered),
             catalog_features=together(earlier.catalog_features, self.catalog_features),
             catalog_search=self.catalog_search or earlier.catalog_search,
+            catalog_filter=first_given(self.catalog_filter, earlier.catalog_filter),
+            catalog_show=first_given(self.catalog_show, earlier.catalog_show),
+            catalog_distinct=first_given(self.catalog_distinct, earlier.catalog_distinct),
             log_features=together(earlier.log_features, self.log_features),
         )
 
@@ -77,7 +89,11 @@ class ReadOptions:
         """For JSON. `ReadOptions(**settings)` gives these options back."""
         settings = asdict(self)
         del settings["optional"]
-        return {name: value for name, value in settings.items() if value != []}
+        return {name: value for name, value in settings.items() if value not in ([], "", None)}
+
+
+def first_given(now: T | None, earlier: T | None) -> T | None:
+    return earlier if now is None else now
 
 
 def together(earlier: list[str], now: list[str]) -> list[str]:

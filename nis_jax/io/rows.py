@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nis_jax.core.catalog import INTENT_OF_TYPE, UNKNOWN_INTENT
 from nis_jax.core.errors import NisError
+from nis_jax.core.filters import CONDITIONS, ONE_TYPE
 from nis_jax.io.columns import LOG
 from nis_jax.io.database import Database
 from nis_jax.io.exports import FORMATS
@@ -46,7 +47,9 @@ _CHECKS = [
     Check("intent", f"_intent IS NULL AND NOT {is_null('intent')}", "music, podcast or nothing"),
     Check("timestamp", f"_time IS NULL AND NOT {is_null('timestamp')}", EXPECTED_TIME),
 ]
-_FILTER = "CASE WHEN starts_with(filter, 'type:') THEN lower(left(filter, 200)) ELSE '' END"
+# A user's own column of this name may hold anything.
+_FILTER = f"""CASE WHEN starts_with(filter, '{ONE_TYPE}') THEN lower(left(filter, 200))
+    WHEN starts_with(filter, '{CONDITIONS}') THEN filter ELSE '' END"""
 _TAG = "(tag)"
 
 

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Int, UInt64
 
 from nis_jax.core import text
 from nis_jax.core.catalog import UNKNOWN_INTENT, Catalog
+from nis_jax.core.filters import is_by_type
 from nis_jax.core.lists import Lists, changes, latest
 from nis_jax.io.tally import Tally
 
@@ -77,5 +78,5 @@ def with_intent(lists: Lists, catalog: Catalog) -> Lists:
     intent[search[lists.owner[lists.clicked]]] = catalog.intent[lists.item[lists.clicked]]
     intent[search[stated]] = lists.intent[stated]
     intent = np.where(stated, lists.intent, intent[search])
-    intent[lists.filter != ""] = UNKNOWN_INTENT
+    intent[is_by_type(lists.filter)] = UNKNOWN_INTENT
     return replace(lists, intent=intent)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
 from nis_jax.core.history import History
 from nis_jax.core.lists import Lists
 from nis_jax.core.request import Moment, Request
+from nis_jax.core.reuse import knowing
 from nis_jax.features.compute import featurized, given_features, unanswered
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.explanation import feature_values
@@ -79,6 +80,14 @@ class Model:
     def audience(self) -> Audience:
         return Audience(self.catalog, [self.taste])
 
+    def changed(self, kept: Bool[np.ndarray, " items"], added: Catalog) -> "Model":
+        """The model with `Catalog.changed`. What it has learned goes by ID, and so stays."""
+        catalog = self.catalog.changed(kept, added)
+        creators = self.audience.creators.changed(kept, added)
+        audience = knowing(Audience(catalog, [self.taste]), creators=creators)
+        model = replace(self, catalog=catalog)
+        return knowing(model, audience=audience, _embeddings=self._embeddings)
+
     def listener(self, history: History | None, request: Request) -> Listener | None:
         """The person as they were at the request's time. An empty history is none."""
         if history is None:
@@ -98,7 +107,7 @@ class Model:
     ) -> Ranking:
         request, given = Request.checked(prefix, time, context), as_dicts(candidates)
         lists, items = self._featurized([request], [given], [history])
-        relevance, podcast_probability = self.score_list(lists, items)
+        relevance, podcast_probability = self.score_list(lists, self._table(items))
         explanations: Sequence[dict[str, Any] | None] = [None] * len(items)
         if explain:
             values = self.feature_values(lists, items, request.context, given)
@@ -147,10 +156,14 @@ class Model:
         return self._inputs(*self._featurized(requests, list(map(as_dicts, candidates)), histories))
 
     def score_list(
-        self, lists: Lists, items: Catalog
+        self, lists: Lists, table: ItemTable
     ) -> tuple[Float[np.ndarray, " items"], float | None]:
-        """For one list with its features: the logits, and the probability of a podcast."""
-        relevance, podcast = self.score_encoded(_first(self._inputs(lists, items)))
+        """For one list with its features: the logits, and the probability of a podcast.
+
+        `table` has a row for each of its pairs.
+        """
+        own_rows = replace(lists, item=np.arange(len(lists.item), dtype=np.int32))
+        relevance, podcast = self.score_encoded(_first(self._padded(own_rows, table)))
         knows_intent = self.config.intent and self.saw_intents
         chance = float(sigmoid(np.asarray(podcast))) if knows_intent else None
         return np.asarray(relevance)[: len(lists.item)], chance
@@ -210,11 +223,16 @@ class Model:
         """On the device, so that no request copies them."""
         return jax.device_put(self.taste.vectors)
 
+    def _table(self, items: Catalog) -> ItemTable:
+        return ItemTable.of(items, self.vocabulary, self.config.features)
+
     def _inputs(self, lists: Lists, items: Catalog) -> Inputs:
+        return self._padded(lists, self._table(items))
+
+    def _padded(self, lists: Lists, table: ItemTable) -> Inputs:
         rows = padded_size(len(lists), 1)
         width = padded_size(int(lists.length.max(initial=0)), FEWEST_CANDIDATES)
         list_of_row = np.minimum(np.arange(rows), len(lists))
-        table = ItemTable.of(items, self.vocabulary, self.config.features)
         inputs = table.inputs(lists, list_of_row, lists.owner * width + lists.position, width)
         padded = (pad_rows(column, rows * width) for column in table.items[:-1])
         return inputs._replace(items=Items._make([*padded, self._embeddings]))

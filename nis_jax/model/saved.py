@@ -93,9 +93,12 @@ def load(
         items = Catalog(**json.loads(read("catalog.json")))
     else:
         from nis_jax.io.newer import newer_catalog  # Scoring must not need DuckDB.
+        from nis_jax.io.roles import with_new_roles
 
         newer, reading = newer_catalog(catalog, reading, config, options)
-        items = Catalog(**json.loads(read("catalog.json"))) if newer is None else newer
+        if newer is None:
+            newer = with_new_roles(Catalog(**json.loads(read("catalog.json"))), reading)
+        items = newer
     if catalog is not None:
         item_features(items, settings.features)  # A bad value stops it now, and not a search.
     model = Model(

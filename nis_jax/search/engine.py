@@ -1,140 +1,188 @@
 """Instant search over a catalog: retrieval, then the model."""
 
-import numbers
-from collections.abc import Mapping
-from dataclasses import replace
-from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+import copy
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from etils import epath
 
-from nis_jax.core.catalog import INTENT_OF_TYPE, TYPES
 from nis_jax.core.errors import NisError
+from nis_jax.core.filters import TYPE
 from nis_jax.core.history import History
-from nis_jax.core.request import Moment, Request, check_text, type_filter
-from nis_jax.features.compute import featurized, unanswered
-from nis_jax.features.inputs import sigmoid
-from nis_jax.features.listening import Listener, with_history
-from nis_jax.matching.highlights import Highlight, highlights
-from nis_jax.matching.kept import kept_index
+from nis_jax.core.request import Moment, Request, check_text
+from nis_jax.core.reuse import Recent
+from nis_jax.core.times import DAY_MS
+from nis_jax.features.compute import given_features
+from nis_jax.features.listening import Listener
+from nis_jax.features.schema import Kind, Level
 from nis_jax.model.model import Context, Model
 from nis_jax.model.saved import load
-from nis_jax.retrieval.retriever import Retriever
+from nis_jax.retrieval.retriever import CACHED_PREFIXES, MOST_HITS, Retriever
 from nis_jax.retrieval.shelf import Shelf
-from nis_jax.search.arrange import arrange
-from nis_jax.search.path import as_matched, with_found
+from nis_jax.retrieval.sources import CANDIDATES
+from nis_jax.search import asking
+from nis_jax.search.asking import Filter, Types
+from nis_jax.search.blocks import Block, ranked
+from nis_jax.search.changes import Stock
+from nis_jax.search.hits import SearchHit, SearchResults, fields_of, marked
+from nis_jax.search.rules import Rules, WithSynonyms
+
+__all__ = ["MAX_QUERY", "MOST_HITS", "Engine", "SearchHit", "SearchResults"]
 
 MAX_QUERY = 256
-
-
-class SearchHit(NamedTuple):
-    item_id: str
-    title: str
-    creator: str
-    type: str
-    score: float
-    highlights: list[Highlight]
-    fields: Mapping[str, Any] = MappingProxyType({})
-    """The catalog's other columns in which the query matched."""
-    played: bool = False
-    """Whether the item is in the history that was given."""
-    explanation: dict[str, Any] | None = None
-    """With `explain=True`: the `sources` that found it, and the values of its `features`."""
-
-    def as_json(self) -> dict[str, Any]:
-        """Without the optional parts that it does not have."""
-        optional = self._field_defaults
-        given = {k: value for k, value in self._asdict().items() if value or k not in optional}
-        return given | {"highlights": [each._asdict() for each in self.highlights]}
-
-
-class SearchResults(NamedTuple):
-    hits: list[SearchHit]
-    """Best first."""
-    podcast_probability: float | None
-    """None from a model that has not learned intents."""
-
-    def as_json(self) -> dict[str, Any]:
-        hits = [hit.as_json() for hit in self.hits]
-        return {"hits": hits, "podcast_probability": self.podcast_probability}
+CACHED_ANSWERS = 16_384
+OFFERED_VALUES = 250
 
 
 class Engine:
-    """Several threads may search at once."""
+    """Several threads may search at once. It never changes: a change gives a new engine."""
 
-    def __init__(self, model: Model, cache: bool = True) -> None:
+    def __init__(self, model: Model, cache: bool = True, rules: Rules | None = None) -> None:
         """`cache` keeps what is the same for everyone, for recent prefixes, in memory."""
-        index = kept_index(model.catalog, model.catalog.texts)
-        shelf = Shelf(model.audience, index if cache else index.with_cache(0), model.counts)
-        shelf.prepare()
-        self.model, self._retriever = model, Retriever(shelf) if cache else Retriever(shelf, 0)
-        self._types = {*model.catalog.type, *TYPES} - {""}
+        self._original, self._cache = Stock.of(model, cache), cache
+        self._reads_the_time = any(each.kind == Kind.DATE for each in model.config.features)
+        self._signals = tuple(each for each in model.config.features if each.is_own)
+        self._serve(self._original, rules or Rules())
 
     @classmethod
     def open(
-        cls, run: epath.PathLike | None = None, catalog: Any = None, config: Any = None
+        cls,
+        run: epath.PathLike | None = None,
+        catalog: Any = None,
+        config: Any = None,
+        *,
+        rules: epath.PathLike | None = None,
     ) -> Self:
         """As `nis_jax.load`. The catalog is indexed the first time, and the index is kept."""
         if run is None and catalog is None:
             raise NisError("Nothing to search. Give a run, a catalog, or both.")
-        return cls(load(run, catalog, config))
+        read = None if rules is None else Rules.read(rules)
+        return cls(load(run, catalog, config), rules=read)
+
+    def changed(self, put: Sequence[Mapping[str, Any]] = (), deleted: Collection[str] = ()) -> Self:
+        """An engine for the catalog that was opened, with these changes and no earlier ones.
+
+        An item that is put replaces the whole of any with its ID, unless that ID is deleted too.
+        """
+        return copy.copy(self)._serve(self._original.changed(put, deleted, self._cache), self.rules)
+
+    def with_rules(self, rules: Rules) -> Self:
+        """An engine with these synonyms, pins and blocks in place of its own."""
+        return copy.copy(self)._serve(self._stock, rules)
+
+    @property
+    def item_count(self) -> int:
+        return len(self.model.catalog)
+
+    def offers(self) -> dict[str, Any]:
+        """What a search page can offer. Types and values are the commonest first."""
+        catalog = self.model.catalog
+        if self._offered is None:
+            facets = {name: catalog.facet(name) for name in (TYPE, *catalog.filtered)}
+            self._offered = {k: v.commonest(OFFERED_VALUES) for k, v in facets.items() if v}
+        filters = copy.deepcopy(self._offered)
+        return {"types": filters.pop(TYPE), "filters": filters, "show": list(catalog.shown)}
+
+    def notices(self) -> list[str]:
+        """What to tell whoever opened it, once."""
+        catalog, notices = self.model.catalog, []
+        if catalog.unused:
+            names = ", ".join(name[:40] for name in catalog.unused[:40])
+            notices.append(f"Unused columns of the catalog: {names}. A --config can name them.")
+        named = self.rules.blocks.union(*self.rules.pins.values())
+        if unknown := sorted(each for each in named if each not in catalog.index):
+            notices.append(f"Pinned or blocked, but not in the catalog: {', '.join(unknown[:10])}.")
+        return notices
+
+    def filter_text(self, type: Types = None, filter: Filter = None) -> str:
+        """The two as an event log holds them, or "" for none. Raises what `search` would."""
+        if type is None and filter is None:
+            return ""
+        return asking.filter_text(self.model.catalog, type, filter)
 
     def search(
         self,
         prefix: str,
         limit: int = 10,
-        type: str | None = None,
+        type: Types = None,
         *,
+        offset: int = 0,
+        filter: Filter = None,
         history: History | None = None,
         time: Moment | None = None,
         context: Context | None = None,
         explain: bool = False,
     ) -> SearchResults:
-        """`type` is one of the catalog's types, or `music` or `podcast` for all of that kind."""
+        """`type` is one or several of the catalog's types, or `music` or `podcast`.
+
+        `filter` gives columns a value, or a list of alternatives. The hits end after 1,000.
+        """
         check_text("The query", prefix, MAX_QUERY)
-        if not isinstance(limit, numbers.Integral) or limit < 1:
-            raise NisError(f"limit is {limit!r:.60}; expected a whole number from 1 up.")
-        prefix = prefix.encode(errors="ignore").decode()  # Tantivy cannot take half a character.
-        request = Request.checked(prefix, time, context, type_filter(self._kind(type)))
+        asking.check_count("limit", limit, least=1)
+        asking.check_count("offset", offset, least=0)
+        prefix = prefix.encode(errors="ignore").decode()  # Without any half of a character.
+        request = Request.checked(prefix, time, context, self.filter_text(type, filter))
         listener = None
         if self.model.config.history or not prefix.strip():
             listener = self.model.listener(history, request)
-        return self._answer(request, listener, limit, explain)
 
-    def _answer(
-        self, request: Request, listener: Listener | None, limit: int, explain: bool
-    ) -> SearchResults:
-        model = self.model
-        found = self._retriever.retrieve(request, listener)
-        lists = with_found(unanswered([request], model.config.features), [found])
-        lists = featurized(lists, model.catalog, model.counts)
-        if listener is not None:
-            creator = model.audience.creators.of_item[found.item]
-            lists = with_history(lists, found.item, creator, [listener], model.audience)
+        first = self._first_block(request, listener, explain)
+        start, end = int(offset), min(int(offset) + int(limit), MOST_HITS)
+        hits = self._hits(prefix, first, slice(start, end))
+        if len(first.item) >= CANDIDATES and end > max(start, len(first.item)):
+            start, end = max(start - len(first.item), 0), end - len(first.item)
+            for block, places in self._later_blocks(request, listener, explain, start, end):
+                hits += self._hits(prefix, block, places)
+        return SearchResults(hits, first.podcast_probability)
 
-        # The scorer is given a catalog of the candidates alone.
-        items = model.catalog.take(lists.item.tolist())
-        own_rows = replace(lists, item=np.arange(len(items), dtype=np.int32))
-        read, names = as_matched(own_rows, items)
-        names = items if names is items else names.take(read.item.tolist())
-        relevance, podcast_probability = model.score_list(own_rows, names)
+    def _serve(self, stock: Stock, rules: Rules) -> Self:
+        """Every cache of results starts empty."""
+        model = stock.model
+        index = WithSynonyms(stock.index, rules) if rules.synonyms else stock.index
+        shelf = Shelf(model.audience, index, model.counts, rules.blocks, rules.pins)
+        shelf.prepare()
+        self.model, self.rules, self._stock = model, rules, stock
+        self._retriever = Retriever(shelf, CACHED_PREFIXES * self._cache)
+        self._answers = Recent[Block](CACHED_ANSWERS * self._cache)
+        self._offered: dict[str, list[str]] | None = None
+        return self
 
-        order, relevance = arrange(own_rows, relevance, items)
-        values = model.feature_values(lists, items, request.context) if explain else []
-        played = lists.pair_features.get("item_plays", np.zeros(len(items))) > 0
-        hits = []
-        for i, score in zip(order[:limit], sigmoid(relevance[:limit]).tolist(), strict=True):
-            why = {"sources": found.sources(i), "features": values[i]} if explain else None
-            texts = {name: items.fields[name][i] or "" for name in items.searched}
-            marks = highlights(request.prefix, items[i], texts)
-            fields = {mark.field: texts[mark.field] for mark in marks if mark.field in texts}
-            hits.append(SearchHit(*items[i][:4], score, marks, fields, bool(played[i]), why))
-        return SearchResults(hits, podcast_probability)
+    def _first_block(self, request: Request, listener: Listener | None, explain: bool) -> Block:
+        def answer() -> Block:
+            found = self._retriever.retrieve(request, listener)
+            return ranked(self._stock, request, listener, found, explain)
 
-    def _kind(self, given: str | None) -> str | None:
-        kind = str(given or "").strip().lower()
-        if kind and kind not in self._types and kind not in INTENT_OF_TYPE:
-            known = ", ".join(sorted(self._types)[:20])
-            raise NisError(f"type is {given!r:.60}; expected one of {known}.")
-        return kind or None
+        if listener is not None or explain:
+            return answer()
+        return self._answers.get(self._all_that_is_read_of(request), answer)
+
+    def _later_blocks(
+        self, request: Request, listener: Listener | None, explain: bool, start: int, end: int
+    ) -> Iterator[tuple[Block, slice]]:
+        """`start` and `end` count from the end of the first block."""
+        numbers = range(start // CANDIDATES, (end - 1) // CANDIDATES + 1)
+        blocks = self._retriever.later_blocks(request, listener, numbers)
+        for number, found in zip(numbers, blocks, strict=False):
+            places = slice(max(start - number * CANDIDATES, 0), end - number * CANDIDATES)
+            yield ranked(self._stock, request, listener, found, explain), places
+
+    def _all_that_is_read_of(self, request: Request) -> Hashable:
+        """The model reads the time as a float32 of days, which moves every three minutes."""
+        day = float(np.float32(request.time / DAY_MS)) if self._reads_the_time else None
+        signals = given_features(self._signals, Level.REQUEST, [request.context])
+        return request.prefix, request.filter, day, *(raw.tobytes() for raw in signals.values())
+
+    def _hits(self, prefix: str, block: Block, places: slice) -> list[SearchHit]:
+        """Each is made anew, so that a caller who edits one does not edit the cache."""
+        catalog, hits = self.model.catalog, []
+        items, scores, played = (column[places].tolist() for column in block[:3])
+        if unmarked := [item for item in items if item not in block.marks]:
+            queries = [prefix, *self.rules.rewordings(prefix)]
+            block.marks.update({item: marked(catalog, item, queries) for item in unmarked})
+        reasons = block.explanations[places] if block.explanations else [None] * len(items)
+        for item, score, was_played, why in zip(items, scores, played, reasons, strict=True):
+            marks = block.marks[item].copy()
+            fields = fields_of(catalog, item, marks)
+            hits.append(SearchHit(*catalog[item][:4], score, marks, fields, was_played, why))
+        return hits
