@@ -124,7 +124,7 @@ class Engine:
         prefix = prefix.encode(errors="ignore").decode()  # Without any half of a character.
         request = Request.checked(prefix, time, context, self.filter_text(type, filter))
         listener = None
-        if self.model.config.history or not prefix.strip():
+        if self.item_count and (self.model.config.history or not prefix.strip()):
             listener = self.model.listener(history, request)
 
         first = self._first_block(request, listener, explain)
