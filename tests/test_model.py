@@ -15,6 +15,7 @@ from nis_jax.core.catalog import built_in_catalog
 from nis_jax.dataset.dataset import KEPT_COUNTS
 from nis_jax.evaluation.baselines.ranker import model_ranker
 from nis_jax.features.inputs import sigmoid
+from nis_jax.features.schema import Provider
 from nis_jax.model import saved
 
 NEW = {"item_id": "new", "title": "Daisies", "creator": "Katy Perry"}
@@ -91,7 +92,14 @@ def test_live_traffic_has_few_shapes(model):
 
 
 def test_rank_gives_the_scores_that_evaluation_computed(model, dataset):
+    """For people with no history, so the lists keep only their stored counts."""
     lists = whole(dataset.splits["test"])
+    public = {f.name for f in dataset.statistics.schema if f.source == Provider.BUILT_IN}
+    lists = replace(
+        lists,
+        request_features={k: x for k, x in lists.request_features.items() if k in public},
+        pair_features={k: x for k, x in lists.pair_features.items() if k in public},
+    )
     evaluated = model_ranker(model, dataset.catalog)(lists)
     serving = replace(model, counts=dataset.counts("before_test"))
     for index in np.flatnonzero(lists.length <= 16)[:100]:
