@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nis_jax.model.saved import load
     from nis_jax.model.scorer import Scores, score
     from nis_jax.search.engine import Engine, SearchHit, SearchResults
+    from nis_jax.serving.tokens import make_token
 
 __all__ = [
     "Engine",
@@ -29,6 +30,7 @@ __all__ = [
     "SearchResults",
     "evaluate",
     "load",
+    "make_token",
     "score",
     "train",
 ]
@@ -45,6 +47,7 @@ _MODULES = {
     "Ranking": "model.model",
     "Scores": "model.scorer",
     "load": "model.saved",
+    "make_token": "serving.tokens",
     "score": "model.scorer",
 }
 

@@ -34,7 +34,8 @@ from nis_jax.model import saved, scorer
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.serving.app import build_app
 from nis_jax.serving.callers import Callers
-from nis_jax.serving.live import Files, LiveEngine
+from nis_jax.serving.files import Files
+from nis_jax.serving.live import LiveEngine
 
 HEADER = ["item_id", "title"]
 CLICK = {"q": "a", "session_id": "s", "request_id": "r", "item_id": "none", "rank": 1}
@@ -103,7 +104,8 @@ def test_search_gives_the_engines_hits(client, live):
     assert [(hit["item_id"], hit["score"]) for hit in answer["hits"]] == [
         (hit.item_id, hit.score) for hit in expected.hits
     ]
-    assert set(answer["hits"][0]) == {"item_id", "title", "creator", "type", "score", "highlights"}
+    names = {"item_id", "title", "creator", "type", "score", "highlights", "fields", "played"}
+    assert set(answer["hits"][0]) == names
     assert answer["podcast_probability"] == expected.podcast_probability
     assert answer["took_ms"] > 0
 
@@ -114,9 +116,9 @@ def test_rerank_takes_titles_and_objects(client, model):
     body = {"query": "dais", "documents": documents, "top_n": 3, "model": "ignored"}
     body |= {"return_documents": False, "max_tokens_per_doc": 4096}
     hits = model.rank("dais", [{"title": "Blur"}, known, documents[2], {"title": "Dai"}]).hits
-    assert client.post("/rerank", json=body).json() == {
-        "results": [{"index": hit.position, "relevance_score": hit.score} for hit in hits[:3]]
-    }
+    assert client.post("/rerank", json=body).json()["results"] == [
+        {"index": hit.position, "relevance_score": hit.score} for hit in hits[:3]
+    ]
 
 
 def test_no_request_compiles_anything(client):
@@ -143,7 +145,7 @@ def test_no_request_compiles_anything(client):
         ("/rerank", {"query": "a", "documents": ["a" * 4000] * 300}, 413, "Too Large"),
         ("/click", {"q": "a"}, 422, "session_id"),
         ("/search?q=a&market=DE&explicit=false", None, 422, "market: Unknown"),
-        ("/search?q=a&type=show&type=track", None, 422, "type: Given 2 times"),
+        ("/search?q=a&filter=DE", None, 422, "COLUMN:VALUE"),
         ("/search?q=a&q=b", None, 422, "q: Given 2 times"),
         ("/rerank", {"query": "a", "documents": [], "top_k": 1}, 422, "top_k: Unknown"),
         ("/rerank?top_n=1", {"query": "a", "documents": []}, 422, "top_n: Unknown"),
@@ -387,7 +389,7 @@ def test_a_failed_reload_is_tried_again_less_and_less_often(run, tmp_path, monke
 
     songs(catalog, 3)
     with monkeypatch.context() as patch:
-        patch.setattr("nis_jax.serving.live.load", fail)
+        patch.setattr("nis_jax.serving.files.load", fail)
         look(live, 30)
     assert len(tries) == 5  # After 1, 2, 4, 8 and 16 looks.
     assert notices.text.count("A passing fault") == 1

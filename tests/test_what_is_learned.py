@@ -86,8 +86,8 @@ def test_search_and_serve_are_told_how_to_read_a_catalog(exported, tmp_path, mon
     options += ["--column", "title=heading", "--encoding", "utf-16"]
     answers = [json.loads(nis("search", exported / "run", "sty", "--json", *options).stdout)]
 
-    def answer_once(files, *_):
-        client = TestClient(build_app(LiveEngine(files, Monitor())))
+    def answer_once(setup, *_):
+        client = TestClient(build_app(LiveEngine(setup.files, Monitor())))
         answers.append(client.get("/search?q=sty").json())
 
     monkeypatch.setattr(server, "serve", answer_once)

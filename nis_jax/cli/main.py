@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from nis_jax.cli import data, demo, evaluate, search, train
+from nis_jax.cli import data, demo, evaluate, people, search, train
 from nis_jax.core.errors import NisError, describe
 
 COMMANDS: list[Callable[..., None]] = [
@@ -18,6 +18,8 @@ COMMANDS: list[Callable[..., None]] = [
     evaluate.evaluate,
     search.serve,
     search.search,
+    people.token,
+    people.forget,
     data.prepare,
     data.simulate,
     evaluate.analyze,
@@ -52,7 +54,7 @@ def build_app(*commands: Callable[..., None]) -> typer.Typer:
     if not commands:
         app.callback()(_with_version)
     for command in commands or COMMANDS:
-        app.command(no_args_is_help=command.__name__ != "demo")(command)
+        app.command(no_args_is_help=command not in (demo.demo, people.token))(command)
     return app
 
 

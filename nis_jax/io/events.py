@@ -29,7 +29,9 @@ from nis_jax.runtime import storage
 from nis_jax.runtime.monitor import Monitor
 
 VERSION = 2
-"""Version 1 has no `filter` column."""
+"""Version 1 has no `filter` column, and no blank rows."""
+BLANK_ROW = b'{"nis_jax_log": 2, "forgotten": 1}'
+"""What is left of a row of someone who was forgotten. Spaces fill the rest of its line."""
 UNIDENTIFIED = "(unidentified)"
 """The `user_id` of everyone who cannot be told apart, so that together they count as one person."""
 UNIDENTIFIED_USER = id_hash(UNIDENTIFIED)
@@ -53,10 +55,10 @@ class EventLog:
     def __init__(self, folder: str, monitor: Monitor) -> None:
         if storage.is_remote(folder):
             raise NisError(f"--log-dir is {folder}; expected a local folder.")
-        self._folder, self._monitor = Path(folder), monitor
+        self.folder, self._monitor = Path(folder), monitor
         self._files: list[LogFile] = []
         self._failing = False
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise NisError(f"{folder} cannot be written to. Choose another --log-dir.")
 
@@ -79,7 +81,7 @@ class EventLog:
         if place is None:
             return []
         try:
-            with (self._folder / place.file.name).open("rb") as file:
+            with (self.folder / place.file.name).open("rb") as file:
                 return _rows_of(request_id, file, place.block)
         except OSError as error:
             was_issued = place == NOWHERE or place.file in self._files
@@ -90,8 +92,8 @@ class EventLog:
     def is_recording(self) -> bool:
         """Whether the last write worked, and the folder takes another now."""
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=self._folder, prefix=".") as trial:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=self.folder, prefix=".") as trial:
                 trial.write(b"\n")
         except OSError:
             return False
@@ -104,11 +106,11 @@ class EventLog:
                 yield file
         except OSError as error:
             if not self._failing:
-                self._monitor.notice(f"Cannot record in {self._folder}: {error.strerror}.")
+                self._monitor.notice(f"Cannot record in {self.folder}: {error.strerror}.")
             self._failing = True
             raise NotRecordedError(f"The log cannot be written: {error.strerror}.") from None
         if self._failing:
-            self._monitor.notice(f"Recording in {self._folder} again.")
+            self._monitor.notice(f"Recording in {self.folder} again.")
         self._failing = False
 
     def _open(self) -> int:
@@ -116,10 +118,10 @@ class EventLog:
         today, flags = datetime.datetime.now(datetime.UTC).date(), os.O_WRONLY | os.O_APPEND
         if self._files and self._files[-1].day == today:
             with suppress(FileNotFoundError):
-                return os.open(self._folder / self._files[-1].name, flags)
-        self._folder.mkdir(parents=True, exist_ok=True)
+                return os.open(self.folder / self._files[-1].name, flags)
+        self.folder.mkdir(parents=True, exist_ok=True)
         new = LogFile(today, secrets.token_bytes(4))
-        descriptor = os.open(self._folder / new.name, flags | os.O_CREAT | os.O_EXCL, 0o600)
+        descriptor = os.open(self.folder / new.name, flags | os.O_CREAT | os.O_EXCL, 0o600)
         self._files.append(new)
         return descriptor
 
@@ -162,12 +164,12 @@ def is_ours(opening: bytes, name: str) -> bool:
 
 
 def is_unwritten(file: epath.Path) -> bool:
-    """Whether this is an event log whose first row was cut short."""
+    """Whether this is an event log whose rows are all blank or cut short."""
     if not file.match("events-????-??-??-*.jsonl"):
         return False
     with file.open("rb") as log:
-        line = log.readline()
-    return bool(_OPENING.match(line)) and not _is_whole(line)
+        first = log.readline()
+        return bool(_OPENING.match(first)) and not _is_whole(first) and not any(map(_is_whole, log))
 
 
 def copy_whole_rows(log: IO[bytes], copy: IO[bytes]) -> None:
@@ -176,6 +178,8 @@ def copy_whole_rows(log: IO[bytes], copy: IO[bytes]) -> None:
 
 
 def _is_whole(line: bytes) -> bool:
+    if line.startswith(BLANK_ROW):
+        return False
     try:
         return line.endswith(b"\n") or bool(json.loads(line))
     except ValueError:

@@ -13,6 +13,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import SplitResult, urlsplit
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -23,7 +24,10 @@ OPEN_TO_LINKS = ("/", "/docs")
 
 
 class Callers:
-    def __init__(self, listening_on: str, allowed_hosts: Sequence[str]) -> None:
+    def __init__(
+        self, listening_on: str, allowed_hosts: Sequence[str], origins: Sequence[str] = ()
+    ) -> None:
+        self._origins = list(map(_checked_origin, origins))
         for name in allowed_hosts:
             if not re.fullmatch(r"[\w.*-]+", name, re.ASCII):
                 raise NisError(
@@ -35,6 +39,15 @@ class Callers:
         self._answers_to = functools.lru_cache(maxsize=64)(self._is_our_host)
 
     def guard(self, app: ASGIApp) -> ASGIApp:
+        if self._origins:
+            app = CORSMiddleware(
+                app,
+                allow_origins=self._origins,
+                allow_methods=["GET", "POST"],
+                allow_headers=["Authorization"],
+                expose_headers=["Retry-After"],
+            )
+
         async def middleware(scope: Scope, receive: Receive, send: Send) -> None:
             refusal = self._refusal(scope) if scope["type"] == "http" else None
             answer = JSONResponse({"detail": refusal}, 403) if refusal else app
@@ -53,7 +66,7 @@ class Callers:
         if scope["path"] not in OPEN_TO_LINKS and self._is_from_another_site(headers, host):
             return (
                 "This request comes from a page of another origin. If that page is yours, start "
-                "the server with --allow-host NAME, naming the page's host."
+                "the server with --allow-origin https://NAME."
             )
         return None
 
@@ -70,10 +83,23 @@ class Callers:
         # Browsers send Sec-Fetch-Site only to HTTPS and loopback addresses.
         if site is None and page.netloc.lower() == host.lower():
             return False
+        if "*" in self._origins or f"{page.scheme}://{page.netloc}" in self._origins:
+            return False
         return not self._is_allowed(_host_name(page))
 
     def _is_allowed(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._allowed)
+
+
+def _checked_origin(given: str) -> str:
+    """As a browser spells it."""
+    origin = re.sub(r"^(https:.*):443$|^(http:.*):80$", r"\1\2", given.lower().removesuffix("/"))
+    if not re.fullmatch(r"\*|[a-z][\w+.-]*://[\w.:\[\]-]+", origin, re.ASCII):
+        raise NisError(
+            f"--allow-origin is {given!r}; expected a scheme and a host with no path, as in "
+            "https://app.example.com or http://localhost:3000, or * for every site."
+        )
+    return origin
 
 
 def _parsed(url: str) -> SplitResult:
