@@ -64,7 +64,7 @@ class Workload:
         self.catalog_file = catalog_file(given.catalog, folder, given.items)
         self.catalog = read_catalog(self.catalog_file)
         has_load = not {"load", "overload"}.isdisjoint(given.parts)
-        searches = self.scaled(WARMING_SEARCHES + TIMED_SEARCHES + has_load * LOAD_SEARCHES)
+        searches = self.scaled(given.warming + TIMED_SEARCHES + has_load * LOAD_SEARCHES)
         crowd = population(self.catalog, self.scaled(CROWD), searches, 1, plays=CROWD_PLAYS)
         order = np.random.default_rng(0).permutation(searches)
         self._unused = crowd.searches.take(order)
@@ -255,7 +255,7 @@ def report(line: str) -> None:
 
 def measure(work: Workload, peer: Meilisearch | None) -> None:
     parts, options = set(work.given.parts), ["--catalog", work.catalog_file]
-    warming, fresh = work.fresh(WARMING_SEARCHES), work.fresh(TIMED_SEARCHES)
+    warming, fresh = work.fresh(work.given.warming), work.fresh(TIMED_SEARCHES)
     if "start" in parts:
         with work.server(*options) as server:
             first_answer("From the catalog file, with cold caches", server, peer)
@@ -299,6 +299,9 @@ def main() -> None:
         nargs="+",
         choices=PARTS,
         help="Default: all, or start and latency from a million items up.",
+    )
+    parser.add_argument(
+        "--warming", type=int, default=WARMING_SEARCHES, help="Searches before the timed ones."
     )
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1, help="Of the searches and the seconds.")

@@ -22,7 +22,7 @@ from nis_jax.matching.spelling import verbatim_words
 from nis_jax.matching.variants import MOST_INITIALS, SHORTEST_EDITED_SOUND, sound
 
 NO_TEXTS: Texts = MappingProxyType({})
-CACHE_BYTES = 64 * 2**20
+CACHE_BYTES = 128 * 2**20
 ONE_TYPO, TWO_TYPOS = FEWEST_LETTERS[1], FEWEST_LETTERS[2]
 SHORTEST_SOUND = 3
 MOST_TYPOS = 50_000
