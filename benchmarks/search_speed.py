@@ -12,6 +12,7 @@ import itertools
 import math
 import os
 import secrets
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ from nis_jax.simulation.people import population
 
 PARTS = ("start", "latency", "personal", "load", "overload", "changes", "no-cache")
 PARTS_IF_HUGE = ("start", "latency")
-WARMING_SEARCHES, TIMED_SEARCHES, LOAD_SEARCHES = 2000, 400, 20_000
+WARMING_SEARCHES, TIMED_SEARCHES, LOAD_SEARCHES = 2000, 300, 20_000
 CROWD, CROWD_PLAYS = 500, 1000
 LISTENERS, LISTENER_PLAYS = 40, 15_000
 REQUESTS_A_SECOND, LOAD_SECONDS, OVERLOAD_SECONDS = 600, 60, 10
@@ -57,7 +58,7 @@ def keys_of(searches: pa.Table) -> list[Key]:
 
 
 class Workload:
-    """The catalog's files, and typists who take turns, so that no search is used twice."""
+    """The catalog's files, and a crowd's searches, each of which is handed out once."""
 
     def __init__(self, given: argparse.Namespace, folder: Path) -> None:
         self.given, self.folder, self.admin_key = given, folder, secrets.token_hex(32)
@@ -103,7 +104,7 @@ class Workload:
             "NIS_ADMIN_KEY": self.admin_key,
         }
         workers = ("--workers", self.given.workers) if self.given.workers > 1 else ()
-        state = "--state", self.folder / "state"
+        state = "--state", tempfile.mkdtemp(dir=self.folder)
         return nis_server(*options, *state, *workers, env=environment)
 
 
@@ -273,7 +274,7 @@ def measure(work: Workload, peer: Meilisearch | None) -> None:
             elif parts & {"load", "overload"}:
                 in_turns(anonymous(server), None, warming)
             if "personal" in parts:
-                others = warming[: len(warming) // 2]
+                others = warming[: len(warming) // 4]
                 compare_personal("Fresh typists", server, work, peer, others, listeners)
             if "load" in parts:
                 steady_load(server, paths, work.scaled(LOAD_SECONDS))
