@@ -113,7 +113,7 @@ def _work(
     live, histories = LiveEngine(setup.files, monitor, state), Histories(state)
     live.confirming_process = first_process
     if setup.history:
-        _import_history(setup.history, setup.files, live.engine.model, histories, monitor)
+        import_history(setup.history, setup.files, live.engine.model, histories, monitor)
     live.look_for_changes()
     signal.signal(signal.SIGUSR1, lambda *_: live.confirm())
 
@@ -147,7 +147,7 @@ class _Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
 
-def _import_history(
+def import_history(
     given: str, files: Files, model: Model, histories: Histories, monitor: Monitor
 ) -> None:
     options, tally = files.history_options(model), Tally()

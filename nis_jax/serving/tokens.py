@@ -32,22 +32,22 @@ def make_token(
         claims["sub"] = str(user_id)
     if filter:
         claims["filter"] = dict(filter)
-    return jwt.encode(claims, _long_enough(key or admin_key()), ALGORITHM)
+    return jwt.encode(claims, _signing_key(key or admin_key()), ALGORITHM)
 
 
 def claims_of(token: str, key: str) -> dict[str, Any]:
     # `iat` is not checked: a signer's clock that is a second ahead would spoil each new token.
     checks: Any = {"require": ["exp"], "verify_iat": False}
     try:
-        return jwt.decode(token, _long_enough(key), [ALGORITHM], checks)
+        return jwt.decode(token, _signing_key(key), [ALGORITHM], checks)
     except jwt.InvalidTokenError as error:
         raise NisError(f"The token is not valid: {error}.") from None
 
 
-def _long_enough(key: str | None) -> str:
+def _signing_key(key: str | None) -> jwt.Key:
     if key is None or len(key) < SHORTEST_KEY:
         raise NisError(
             f"Tokens need a key of at least {SHORTEST_KEY} characters in {KEY_VARIABLE}. "
             "Make one with: openssl rand -hex 32"
         )
-    return key
+    return jwt.Key.load(key, ALGORITHM)
