@@ -9,15 +9,26 @@ import pytest
 from etils import epath
 
 from nis_jax import Engine, History, Model, NisError, load
+from nis_jax.core.request import Request
+from nis_jax.features.compute import featurized, unanswered
 from nis_jax.features.counter import Totals
 from nis_jax.features.counts import ClickCounts
+from nis_jax.features.inputs import sigmoid
 from nis_jax.features.listening import Audience
+from nis_jax.features.schema import Feature, Kind, Level, Provider
 from nis_jax.features.taste import Taste
+from nis_jax.features.vocabulary import ItemTable
 from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
+from nis_jax.matching.index import Index
 from nis_jax.model.saved import save
+from nis_jax.retrieval.retriever import Retriever
 from nis_jax.retrieval.shelf import Shelf
+from nis_jax.search import changes
+from nis_jax.search.arrange import arrange
 from nis_jax.search.asking import filter_text
+from nis_jax.search.blocks import ranked
+from nis_jax.search.path import as_matched, with_found
 from nis_jax.search.rules import Rules
 
 NOW = 1_750_000_000
@@ -246,6 +257,60 @@ def test_a_change_is_searched_ranked_and_counted(engine):
         changed.model.rank("l", [first])
     assert ids(engine, "yesterday")[0] == ids(changed.changed([], []), "yesterday")[0] == first
     assert ids(engine.changed([], list(ROWS)), "love", history=history) == []
+
+
+def test_many_changes_are_not_indexed_again_and_can_still_be_changed(engine, monkeypatch):
+    monkeypatch.setattr(changes, "MOST_UNSETTLED", 3)
+    indexed, index_of = [], Index.of
+    monkeypatch.setattr(Index, "of", lambda *given: indexed.append(given[0]) or index_of(*given))
+    put = [{"item_id": f"t{n}", "title": f"Zebra {n}", "markets": "SE"} for n in range(6)]
+    engine.changed(put, [])
+    put[0]["title"] = "Quagga"
+    changed = engine.changed([*put, {"item_id": "new", "title": "Zebra"}], ["t1"])
+    assert [each.title for each in indexed[1:]] == [["Quagga", "Zebra"]]
+    assert sorted(ids(changed, "zebra")) == ["new", "t2", "t3", "t4", "t5"]
+    assert ids(changed, "quagga", filter={"markets": "SE"}) == ["t0"]
+    undone = engine.changed(put[5:], []).model.catalog
+    assert undone[undone.index["t2"]].title == ROWS["t2"]["title"]
+
+
+def test_a_hit_scores_as_it_would_if_it_were_encoded_for_the_request(engine):
+    aliased = [{"item_id": "big", "title": "The Notorious B.I.G.", "aliases": ["Lovey"]}]
+    stock = engine.changed(aliased, ["t1"])._stock
+    model, request = stock.model, Request("lovey")
+    found = Retriever(Shelf(model.audience, stock.index, model.counts)).retrieve(request)
+    lists = with_found(unanswered([request], model.config.features), [found])
+    read, names = as_matched(featurized(lists, model.catalog, model.counts), model.catalog)
+    assert len(names) > len(model.catalog)
+    table = ItemTable.of(names.take(read.item.tolist()), model.vocabulary, model.config.features)
+    order, relevance = arrange(read, model.score_list(read, table)[0], names)
+    block = ranked(stock, request, None, found, explain=False)
+    assert block.item.tolist() == found.item[order].tolist()
+    assert block.score.tolist() == sigmoid(relevance).tolist()
+
+
+def test_an_answer_is_not_reused_for_another_day_or_context(engine, monkeypatch):
+    own = (
+        Feature("released", Level.ITEM, Kind.DATE, Provider.CATALOG),
+        Feature("country", Level.REQUEST, Kind.CATEGORY, Provider.LOG),
+    )
+    model = replace(engine.model, config=replace(engine.model.config, features=own))
+    scored = []
+
+    def score_list(_, lists, table):
+        scored.append(lists)
+        return np.zeros(len(lists.item)), None
+
+    monkeypatch.setattr(Model, "score_list", score_list)
+    engine = Engine(model)
+    for time, context, scorings in [
+        (NOW, {"country": "DE"}, 1),
+        (NOW, {"country": "DE", "unread": 1}, 1),
+        (NOW, {"country": "US"}, 2),
+        (NOW + 3600, {"country": "US"}, 3),
+    ]:
+        engine.search("love", time=time, context=context)
+        assert len(scored) == scorings
 
 
 def test_putting_an_item_as_it_was_changes_no_score(engine):

@@ -97,7 +97,8 @@ class Catalog:
     @classmethod
     def of(cls, items: Iterable[Item], fields: Mapping[str, list[Any]] | None = None) -> Self:
         columns = list(zip(*items, strict=True)) or [()] * len(Item._fields)
-        return cls(**dict(zip(Item._fields, map(list, columns), strict=True)), fields=fields or {})
+        named: dict[str, Any] = dict(zip(Item._fields, map(list, columns), strict=True))
+        return cls(**named, fields=fields or {})
 
     def columns(self) -> dict[str, list[Any]]:
         """Those that every catalog has."""
@@ -114,6 +115,8 @@ class Catalog:
         """One of `fields`, or one that every catalog has, however its name is spelled."""
         if name in self.fields:
             return self.fields[name]
+        if name in Item._fields:
+            return self.columns()[name]
         columns = {**self.fields, **self.columns()}
         return next((v for k, v in columns.items() if column_key(k) == column_key(name)), None)
 

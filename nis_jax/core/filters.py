@@ -26,7 +26,7 @@ class Condition(NamedTuple):
     @classmethod
     def checked(cls, column: str, given: Any) -> "Condition":
         """From a caller's value, or list of alternatives."""
-        values = set()
+        values: set[str] = set()
         for value in given if is_list(given) else [given]:
             is_value = isinstance(value, str | numbers.Real | np.bool_) and value == value
             if not is_value or not comparable(value):

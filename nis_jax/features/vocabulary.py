@@ -21,6 +21,7 @@ from nis_jax.features.inputs import (
     AnyArray,
     Inputs,
     Items,
+    pad_rows,
     spread,
 )
 from nis_jax.features.schema import Level, Schema, columns_of
@@ -101,12 +102,8 @@ class ItemTable:
 
         Each row gets the request of its list. One whose list is `len(lists)` is blank.
         """
-        grid, vocabulary = (len(list_of_row), width), self.vocabulary
-        prefix = vocabulary.prefixes([*lists.prefix.tolist(), ""])
-        own = vocabulary.columns(self.schema, Level.REQUEST, lists.request_features, len(lists))
-        request = np.zeros((len(lists) + 1, 1 + own.shape[1]), np.float32)
-        request[:-1, 0], request[:-1, 1:] = lists.time / DAY_MS, own
-        pair = vocabulary.columns(self.schema, Level.PAIR, lists.pair_features, len(lists.item))
+        grid = (len(list_of_row), width)
+        prefix, request, pair = self._columns(lists)
         return Inputs(
             prefix=prefix.take(list_of_row, axis=0),
             candidates=spread(lists.item, cells, grid, NO_ITEM),
@@ -115,3 +112,22 @@ class ItemTable:
             pair=spread(pair, cells, grid),
             items=self.items,
         )
+
+    def inputs_of_one(self, lists: Lists, width: int) -> Inputs:
+        """For one list whose pairs are the table's items, in order. It has no `lists` axis."""
+        prefix, request, pair = self._columns(lists)
+        candidates = pad_rows(np.arange(len(pair), dtype=np.int32), width, NO_ITEM)
+        item_row = pad_rows(self.rows, width, SHARED_ROW)
+        return Inputs(
+            prefix[0], candidates, item_row, request[0], pad_rows(pair, width), self.items
+        )
+
+    def _columns(self, lists: Lists) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The prefixes and the requests, each with a blank one after them, and the pairs."""
+        vocabulary = self.vocabulary
+        prefix = vocabulary.prefixes([*lists.prefix.tolist(), ""])
+        own = vocabulary.columns(self.schema, Level.REQUEST, lists.request_features, len(lists))
+        request = np.zeros((len(lists) + 1, 1 + own.shape[1]), np.float32)
+        request[:-1, 0], request[:-1, 1:] = lists.time / DAY_MS, own
+        pair = vocabulary.columns(self.schema, Level.PAIR, lists.pair_features, len(lists.item))
+        return prefix, request, pair

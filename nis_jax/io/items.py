@@ -66,8 +66,8 @@ def load_catalog(
     database.run("CREATE TABLE files_without_ids (name TEXT, header TEXT)")
     database.run("CREATE TABLE written_as_lists (name TEXT)")
     if isinstance(path, Catalog):
-        for name in path.lists:
-            database.run("INSERT INTO written_as_lists VALUES (?)", name)
+        for column in path.lists:
+            database.run("INSERT INTO written_as_lists VALUES (?)", column)
         absent = [None] * len(path)
         own = {own_column(n): path.fields.get(name, absent) for n, name in enumerate(fields)}
         database.connection.register("known", pa.table(path.columns() | own))

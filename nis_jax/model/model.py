@@ -129,7 +129,8 @@ class Model:
     ) -> Inputs:
         """Inputs for `nis_jax.score`, padded to 16, 64, 256 or 1,024 candidates."""
         request = Request.checked(prefix, time, context)
-        return _first(self._inputs(*self._featurized([request], [as_dicts(candidates)], [history])))
+        lists, items = self._featurized([request], [as_dicts(candidates)], [history])
+        return self._one_list(lists, self._table(items))
 
     def encode_batch(
         self,
@@ -162,8 +163,7 @@ class Model:
 
         `table` has a row for each of its pairs.
         """
-        own_rows = replace(lists, item=np.arange(len(lists.item), dtype=np.int32))
-        relevance, podcast = self.score_encoded(_first(self._padded(own_rows, table)))
+        relevance, podcast = self.score_encoded(self._one_list(lists, table))
         knows_intent = self.config.intent and self.saw_intents
         chance = float(sigmoid(np.asarray(podcast))) if knows_intent else None
         return np.asarray(relevance)[: len(lists.item)], chance
@@ -226,21 +226,20 @@ class Model:
     def _table(self, items: Catalog) -> ItemTable:
         return ItemTable.of(items, self.vocabulary, self.config.features)
 
-    def _inputs(self, lists: Lists, items: Catalog) -> Inputs:
-        return self._padded(lists, self._table(items))
+    def _one_list(self, lists: Lists, table: ItemTable) -> Inputs:
+        width = padded_size(len(lists.item), FEWEST_CANDIDATES)
+        return self._with_padded_items(table.inputs_of_one(lists, width), width)
 
-    def _padded(self, lists: Lists, table: ItemTable) -> Inputs:
-        rows = padded_size(len(lists), 1)
+    def _inputs(self, lists: Lists, items: Catalog) -> Inputs:
+        table, rows = self._table(items), padded_size(len(lists), 1)
         width = padded_size(int(lists.length.max(initial=0)), FEWEST_CANDIDATES)
         list_of_row = np.minimum(np.arange(rows), len(lists))
         inputs = table.inputs(lists, list_of_row, lists.owner * width + lists.position, width)
-        padded = (pad_rows(column, rows * width) for column in table.items[:-1])
+        return self._with_padded_items(inputs, rows * width)
+
+    def _with_padded_items(self, inputs: Inputs, rows: int) -> Inputs:
+        padded = (pad_rows(column, rows) for column in inputs.items[:-1])
         return inputs._replace(items=Items._make([*padded, self._embeddings]))
-
-
-def _first(inputs: Inputs) -> Inputs:
-    """The first list, without the `lists` axis."""
-    return Inputs._make([*(array[0] for array in inputs[:-1]), inputs.items])
 
 
 @functools.cache

@@ -12,7 +12,6 @@ from nis_jax.features.compute import featurized, unanswered
 from nis_jax.features.inputs import sigmoid
 from nis_jax.features.listening import Listener, with_history
 from nis_jax.features.vocabulary import ItemTable
-from nis_jax.matching.highlights import Highlight
 from nis_jax.retrieval.retriever import Found
 from nis_jax.search.arrange import arrange
 from nis_jax.search.changes import Stock
@@ -27,8 +26,6 @@ class Block(NamedTuple):
     played: Bool[np.ndarray, " n"]
     podcast_probability: float | None
     explanations: list[dict[str, Any]] | None
-    marks: dict[int, list[Highlight]]
-    """Of the items that have been shown so far."""
 
 
 def ranked(
@@ -55,7 +52,7 @@ def ranked(
     shown = np.array(order, int)
     played = lists.pair_features.get("item_plays", np.zeros(len(order)))[shown] > 0
     scores = sigmoid(relevance)
-    return Block(found.item[shown], scores, played, podcast_probability, explanations, {})
+    return Block(found.item[shown], scores, played, podcast_probability, explanations)
 
 
 def _table(stock: Stock, lists: Lists, found: Found) -> ItemTable:

@@ -1,6 +1,7 @@
 """A catalog's items as the scorer reads them, worked out once and not for each request."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -58,7 +59,11 @@ class Encoded:
     def table(self, model: Model, item: Int[np.ndarray, " n"]) -> ItemTable:
         """Of these items alone, in arrays of its own."""
         length, title_start, rows, _ = self.numbers.take(item, axis=0).T
-        text = sliding_window_view(self.characters, _WIDTH)[self.start[item]]
+        text = self._windows[self.start[item]]
         text *= _IS_WITHIN.take(length, axis=0)
         items = Items(text, title_start, length, self.features.take(item, axis=0), None)
         return ItemTable(model.vocabulary, model.config.features, items, rows)
+
+    @cached_property
+    def _windows(self) -> UInt16[np.ndarray, "characters width"]:
+        return sliding_window_view(self.characters, _WIDTH)

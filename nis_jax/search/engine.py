@@ -24,8 +24,8 @@ from nis_jax.retrieval.sources import CANDIDATES
 from nis_jax.search import asking
 from nis_jax.search.asking import Filter, Types
 from nis_jax.search.blocks import Block, ranked
-from nis_jax.search.changes import Stock
-from nis_jax.search.hits import SearchHit, SearchResults, fields_of, marked
+from nis_jax.search.changes import Original, Stock
+from nis_jax.search.hits import Marker, SearchHit, SearchResults, fields_of
 from nis_jax.search.rules import Rules, WithSynonyms
 
 __all__ = ["MAX_QUERY", "MOST_HITS", "Engine", "SearchHit", "SearchResults"]
@@ -40,10 +40,11 @@ class Engine:
 
     def __init__(self, model: Model, cache: bool = True, rules: Rules | None = None) -> None:
         """`cache` keeps what is the same for everyone, for recent prefixes, in memory."""
-        self._original, self._cache = Stock.of(model, cache), cache
+        stock = Stock.of(model, cache)
+        self._original, self._cache = Original(stock, cache), cache
         self._reads_the_time = any(each.kind == Kind.DATE for each in model.config.features)
         self._signals = tuple(each for each in model.config.features if each.is_own)
-        self._serve(self._original, rules or Rules())
+        self._serve(stock, rules or Rules())
 
     @classmethod
     def open(
@@ -65,7 +66,7 @@ class Engine:
 
         An item that is put replaces the whole of any with its ID, unless that ID is deleted too.
         """
-        return copy.copy(self)._serve(self._original.changed(put, deleted, self._cache), self.rules)
+        return copy.copy(self)._serve(self._original.changed(put, deleted), self.rules)
 
     def with_rules(self, rules: Rules) -> Self:
         """An engine with these synonyms, pins and blocks in place of its own."""
@@ -78,10 +79,12 @@ class Engine:
     def offers(self) -> dict[str, Any]:
         """What a search page can offer. Types and values are the commonest first."""
         catalog = self.model.catalog
-        if self._offered is None:
+
+        def commonest() -> dict[str, list[str]]:
             facets = {name: catalog.facet(name) for name in (TYPE, *catalog.filtered)}
-            self._offered = {k: v.commonest(OFFERED_VALUES) for k, v in facets.items() if v}
-        filters = copy.deepcopy(self._offered)
+            return {name: each.commonest(OFFERED_VALUES) for name, each in facets.items() if each}
+
+        filters = copy.deepcopy(self._offered.get(None, commonest))
         return {"types": filters.pop(TYPE), "filters": filters, "show": list(catalog.shown)}
 
     def notices(self) -> list[str]:
@@ -145,7 +148,8 @@ class Engine:
         self.model, self.rules, self._stock = model, rules, stock
         self._retriever = Retriever(shelf, CACHED_PREFIXES * self._cache)
         self._answers = Recent[Block](CACHED_ANSWERS * self._cache)
-        self._offered: dict[str, list[str]] | None = None
+        self._marker = Marker(model.catalog, rules, CACHED_ANSWERS * self._cache)
+        self._offered = Recent[dict[str, list[str]]](1)
         return self
 
     def _first_block(self, request: Request, listener: Listener | None, explain: bool) -> Block:
@@ -177,12 +181,9 @@ class Engine:
         """Each is made anew, so that a caller who edits one does not edit the cache."""
         catalog, hits = self.model.catalog, []
         items, scores, played = (column[places].tolist() for column in block[:3])
-        if unmarked := [item for item in items if item not in block.marks]:
-            queries = [prefix, *self.rules.rewordings(prefix)]
-            block.marks.update({item: marked(catalog, item, queries) for item in unmarked})
         reasons = block.explanations[places] if block.explanations else [None] * len(items)
-        for item, score, was_played, why in zip(items, scores, played, reasons, strict=True):
-            marks = block.marks[item].copy()
+        rows = zip(items, scores, self._marker.marks(prefix, items), played, reasons, strict=True)
+        for item, score, marks, was_played, why in rows:
             fields = fields_of(catalog, item, marks)
             hits.append(SearchHit(*catalog[item][:4], score, marks, fields, was_played, why))
         return hits

@@ -5,7 +5,12 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from nis_jax.core.catalog import Catalog
+from nis_jax.core.reuse import Recent
 from nis_jax.matching.highlights import Highlight, highlights
+from nis_jax.matching.names import artist_aliases
+from nis_jax.search.rules import Rules
+
+KEPT_FOR_A_PREFIX = 32
 
 
 class SearchHit(NamedTuple):
@@ -40,16 +45,35 @@ class SearchResults(NamedTuple):
         return {"hits": hits, "podcast_probability": self.podcast_probability}
 
 
-def marked(catalog: Catalog, item: int, queries: list[str]) -> list[Highlight]:
-    """By the first of the queries that matches. A list is marked as if joined with |."""
-    texts = {}
-    for name in catalog.searched:
-        value = catalog.value(name, item)
-        texts[name] = "|".join(value) if isinstance(value, list) else value or ""
-    for query in queries:
-        if marks := highlights(query, catalog[item], texts):
+class Marker:
+    """Highlights are the same for everyone, so those of recent prefixes are kept."""
+
+    def __init__(self, catalog: Catalog, rules: Rules, cached: int) -> None:
+        self._catalog, self._rules, self._artists = catalog, rules, artist_aliases(catalog)
+        self._recent = Recent[dict[int, tuple[Highlight, ...]]](cached)
+
+    def marks(self, prefix: str, items: list[int]) -> list[list[Highlight]]:
+        kept, found = self._recent.get(prefix, dict), []
+        for item in items:
+            if (marks := kept.get(item)) is None:
+                marks = tuple(self._marked(prefix, item))
+                if len(kept) < KEPT_FOR_A_PREFIX:
+                    kept[item] = marks
+            found.append(list(marks))
+        return found
+
+    def _marked(self, prefix: str, item: int) -> list[Highlight]:
+        """By the query, or else by a synonym of it. A list is marked as if joined with |."""
+        catalog, texts = self._catalog, {}
+        for name in catalog.searched:
+            value = catalog.value(name, item)
+            texts[name] = "|".join(value) if isinstance(value, list) else value or ""
+        if marks := highlights(prefix, catalog[item], texts, self._artists):
             return marks
-    return []
+        for query in self._rules.rewordings(prefix):
+            if marks := highlights(query, catalog[item], texts, self._artists):
+                return marks
+        return []
 
 
 def fields_of(catalog: Catalog, item: int, marks: list[Highlight]) -> dict[str, Any]:
