@@ -1,142 +1,170 @@
-const [query, type, list, status, intent, music, podcast, share] =
-  "query type hits status intent music podcast share".split(" ").map((id) => document.getElementById(id));
+// What typing, choosing and the buttons do.
 
-const UNIDENTIFIED = "(unidentified)"; // The server's name for all who cannot be told apart.
-const session = randomId();
-let asked = 0; // Requests are numbered, so that a slow answer never replaces a newer one.
-let answered = 0;
-let shown = null;
-let active = -1;
+import { byId } from "./elements.js";
+import * as filters from "./filters.js";
+import { linkOf } from "./hit.js";
+import * as list from "./list.js";
+import { call } from "./server.js";
+import * as visitor from "./visitor.js";
 
-// The letter at the end keeps it from looking like a counter. randomUUID would need HTTPS.
-function randomId() {
-  return [...crypto.getRandomValues(new Uint32Array(3))].map((n) => n.toString(36)).join("") + "s";
+const PAGE = 10;
+const MOST_HITS = 1000;
+const [query, status, more, intent] = ["query", "status", "more", "intent"].map(byId);
+
+let latest = new AbortController(); // Of the visitor's latest act, which alone may change the page.
+let awaited = null; // The search on its way, which will say whether its list is the one shown.
+let asked = null; // The request behind the list, which its later pages repeat.
+
+function supersede() {
+  latest.abort();
+  latest = new AbortController();
+  awaited = null;
+  return latest.signal;
 }
 
-// One person across reloads and tabs, since a query is learned once five people have typed it.
-function visitor() {
-  try {
-    if (!localStorage.getItem("nis-visitor")) localStorage.setItem("nis-visitor", randomId());
-    return localStorage.getItem("nis-visitor") ?? UNIDENTIFIED;
-  } catch {
-    return UNIDENTIFIED; // Storage is blocked, and a new ID would make each reload a new person.
+function search() {
+  list.select(null);
+  if (!query.value.trim() && !visitor.isKnown()) return close();
+  const who = visitor.whoIsTyping();
+  more.hidden = true;
+  const signal = supersede();
+  awaited = load({ q: query.value, limit: PAGE, offset: 0, ...filters.asRequest(), ...who }, signal);
+}
+
+async function showMore() {
+  const count = list.hits.length;
+  query.focus({ preventScroll: true });
+  const loaded = await load({ ...asked, offset: asked.offset + PAGE }, supersede());
+  if (loaded) list.select(list.hits[count] ?? list.hits.at(-1));
+}
+
+async function load(request, signal) {
+  const found = await call("search", request, { signal }).catch((error) => error);
+  if (signal.aborted) return false;
+  awaited = null;
+  if (!(found instanceof Error)) {
+    show(request, found);
+    return true;
   }
-}
-
-async function search() {
-  const who = { session_id: session, user_id: visitor() };
-  const parameters = new URLSearchParams({ q: query.value, type: type.value, ...who });
-  const [number, q] = [++asked, parameters.get("q")];
-  let found = null;
-  try {
-    const response = await fetch(`search?${parameters}`);
-    if (response.ok) found = { q, ...(await response.json()) };
-  } catch {
-    // Reported below, unless a newer answer has come.
+  if (request.offset) {
+    status.textContent = found.message;
+  } else {
+    close();
+    status.textContent = `${found.message} Press Enter to try again.`;
   }
-  if (number < answered) return;
-  answered = number;
-  show(found);
+  return false;
 }
 
-function show(found) {
-  shown = found;
-  const [hits, chance] = [found?.hits ?? [], found?.podcast_probability ?? null];
-  list.replaceChildren(...hits.map(option));
-  expand(hits.length > 0);
-  intent.classList.toggle("known", hits.length > 0 && chance !== null);
-  const percent = Math.round(100 * chance);
-  music.textContent = `Music ${100 - percent}%`;
-  podcast.textContent = `Podcast ${percent}%`;
-  share.style.width = `${100 - percent}%`;
-  if (!found) status.textContent = "The search failed. Type again to retry.";
-  else if (!hits.length) status.textContent = found.q.trim() && `Nothing found for “${found.q}”.`;
-  else status.textContent = `${hits.length} result${hits.length > 1 ? "s" : ""}`;
+function show(request, { hits, session_id, request_id, podcast_probability }) {
+  const { q, offset } = (asked = request);
+  const added = hits.map((hit, place) => {
+    const click = { q, session_id, request_id, item_id: hit.item_id, rank: offset + place + 1 };
+    return { ...hit, click };
+  });
+  list.show(offset ? [...list.hits, ...added] : added, choose);
+  const [count, typed] = [list.hits.length, q.trim()];
+  more.hidden = hits.length < PAGE || offset + PAGE >= MOST_HITS;
+  byId("recent").hidden = Boolean(typed) || !count;
+  showIntent(typed && count ? podcast_probability : null);
+  if (count) status.textContent = `${count} result${count > 1 ? "s" : ""}`;
+  else status.textContent = typed && nothingFound(typed);
 }
 
-function option(hit, place) {
-  const row = element("li", "", element("div", "names", name(hit, "title"), name(hit, "creator")));
-  if (hit.type) row.appendChild(element("span", "badge", hit.type)).dataset.type = hit.type;
-  Object.assign(row, { id: `hit-${place}`, onclick: () => choose(place) });
-  row.setAttribute("role", "option");
-  return row;
+function nothingFound(typed) {
+  const filter = filters.inWords();
+  return `Nothing found for “${typed}”${filter && ` with the filter ${filter}`}.`;
 }
 
-function name(hit, field) {
-  const [characters, made] = [[...hit[field]], element("div", field)]; // Offsets count code points.
-  let done = 0;
-  for (const { start, end } of hit.highlights.filter((each) => each.field === field)) {
-    made.append(characters.slice(done, start).join(""));
-    made.append(element("mark", "", characters.slice(start, end).join("")));
-    done = end;
-  }
-  made.append(characters.slice(done).join(""));
-  made.dir = "auto";
-  return made;
+function showIntent(podcastProbability) {
+  const percent = Math.round(100 * podcastProbability);
+  intent.classList.toggle("known", podcastProbability !== null);
+  byId("music").textContent = `music ${100 - percent}%`;
+  byId("podcast").textContent = `podcast ${percent}%`;
+  byId("share").style.width = `${100 - percent}%`;
 }
 
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-function expand(open) {
-  list.hidden = !open;
-  query.setAttribute("aria-expanded", open);
-  activate(-1);
-}
-
-function activate(place) {
-  active = place;
-  [...list.children].forEach((row, each) => row.setAttribute("aria-selected", each === place));
-  if (place < 0) return query.removeAttribute("aria-activedescendant");
-  query.setAttribute("aria-activedescendant", list.children[place].id);
-  list.children[place].scrollIntoView({ block: "nearest" });
-}
-
-async function choose(place) {
-  const { q, session_id, request_id, hits } = shown;
-  const { item_id, title, creator } = hits[place];
-  const number = (answered = ++asked); // Answers still on their way must not open the list again.
-  expand(false);
+function close() {
+  supersede();
+  list.show([]);
+  showIntent(null);
+  more.hidden = byId("recent").hidden = true;
   status.textContent = "";
-  query.select();
-  const accepted = await report({ q, session_id, request_id, item_id, rank: place + 1 });
-  if (number < answered) return;
-  const chosen = `${title}${creator && ` by ${creator}`}`;
-  status.textContent = accepted ? `You chose ${chosen}.` : `Could not record your choice of ${chosen}.`;
 }
 
-async function report(click) {
-  const [headers, body] = [{ "Content-Type": "application/json" }, JSON.stringify(click)];
-  try {
-    return (await fetch("click", { method: "POST", headers, body, keepalive: true })).ok;
-  } catch {
-    return false;
-  }
+async function enter() {
+  const meant = list.selected;
+  if (awaited && !(await awaited)) return;
+  // If the hit that was selected is not in the new list, no other is chosen in its place.
+  const hit = meant ? list.selected : list.hits[0];
+  if (hit) choose(hit);
 }
+
+async function choose(hit) {
+  close();
+  query.select();
+  visitor.remember(hit.item_id);
+  const { signal } = latest;
+  const refused = await call("click", hit.click, { keepalive: true }).catch((error) => error);
+  const outcome = refused ? "Could not record your choice of" : "You chose";
+  const chosen = `${hit.title}${hit.creator && ` by ${hit.creator}`}`;
+  if (!signal.aborted) status.textContent = `${outcome} ${chosen}.`;
+  const link = linkOf(hit);
+  if (link) location.assign(link);
+}
+
+function empty() {
+  query.value = "";
+  search();
+  writeAddress();
+}
+
+function forget() {
+  visitor.forget();
+  query.value = "";
+  close();
+  writeAddress();
+  status.textContent = "This browser has forgotten your choices and your ID.";
+}
+
+function writeAddress() {
+  const typed = query.value ? [["q", query.value]] : [];
+  const address = new URL(location);
+  address.search = new URLSearchParams([...typed, ...filters.asParameters()]);
+  history.replaceState(null, "", address);
+}
+
+function offer(settings) {
+  filters.offer(settings);
+  intent.hidden = !["music", "podcast"].every((type) => settings.types.includes(type));
+}
+
+const WHILE_OPEN = {
+  ArrowDown: list.selectNext,
+  ArrowUp: list.selectPrevious,
+  Enter: enter,
+  Escape: close,
+};
+const WHILE_CLOSED = { ArrowDown: search, ArrowUp: search, Enter: search, Escape: empty };
 
 query.addEventListener("keydown", (event) => {
   // While an input method is composing, these keys are its own. Safari says so only by the code.
   if (event.isComposing || event.keyCode === 229) return;
-  const count = list.children.length;
-  if (event.key.match(/^Arrow(Down|Up)$/) && count) {
-    if (list.hidden) expand(true);
-    activate(event.key === "ArrowDown" ? (active + 1) % count : (active > 0 ? active : count) - 1);
-  } else if (event.key === "Enter" && active >= 0) {
-    choose(active);
-  } else if (event.key === "Escape" && !list.hidden) {
-    expand(false);
-  } else if (event.key === "Escape") {
-    query.value = "";
-    search();
-  } else {
-    return;
-  }
+  const act = (list.hits.length || awaited ? WHILE_OPEN : WHILE_CLOSED)[event.key];
+  if (!act) return;
   event.preventDefault();
+  if (!event.repeat || event.key !== "Enter") act(); // Held down, it would choose over and over.
 });
-query.addEventListener("input", search); // Also during composition: half-typed Hangul finds things.
-type.addEventListener("change", search);
-list.addEventListener("mousedown", (event) => event.preventDefault()); // The box keeps the focus.
-if (query.value) search();
+for (const listener of [search, writeAddress]) {
+  query.addEventListener("input", listener); // Also while composing: half-typed Hangul finds things.
+  byId("filters").addEventListener("change", listener);
+}
+more.addEventListener("click", showMore);
+byId("forget").addEventListener("click", forget);
+addEventListener("pageshow", (event) => event.persisted && search()); // Back from a hit's link.
+
+const parameters = new URLSearchParams(location.search);
+query.value ||= parameters.get("q") ?? "";
+filters.chooseFrom(parameters);
+byId("memory").hidden = !visitor.canRemember;
+search();
+call("settings").then(offer, (error) => (status.textContent ||= error.message));
