@@ -1,14 +1,13 @@
 import json
 import shutil
-import time
 from urllib.parse import parse_qsl, urlsplit
 
-import jwt
 import pytest
 from helpers import logged_rows, serving, write_csv
 from playwright.sync_api import expect, sync_playwright
 
 from nis_jax.io.events import UNIDENTIFIED
+from nis_jax.serving.tokens import make_token
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
@@ -142,8 +141,8 @@ def clicks(folder):
     return [(row["prefix"], row["title"], row["rank"]) for row in rows if row["click"]]
 
 
-def token(**claims):
-    return jwt.encode(claims | {"exp": time.time() + 3600}, ADMIN_KEY, "HS256")
+def token(user_id, filter=None):
+    return make_token(user_id, filter, key=ADMIN_KEY)
 
 
 def test_typing_shows_marked_hits_with_badges_and_the_intent(page):
@@ -166,6 +165,15 @@ def test_a_match_in_another_column_is_shown_in_a_short_excerpt(page):
         "description: …story each morning. Today <b>volcanoes</b> erupt. "
         "Then the news. Then the news. Then the news. Then the…"
     )
+
+
+def test_a_match_in_a_list_is_shown_among_its_values(page):
+    hit = {"item_id": "x", "title": "So What", "creator": "", "type": "track"}
+    hit["fields"] = {"sub_genres": ["bop", "cool jazz", "modal"]}
+    hit["highlights"] = [{"field": "sub_genres", "start": 9, "end": 13}]
+    held_search(page, "jazz").fulfill(json={"hits": [hit], "podcast_probability": None})
+    expect(page.locator(".excerpt")).to_have_text("sub genres: bop, cool jazz, modal")
+    expect(page.locator("mark")).to_have_text("jazz")
 
 
 def test_the_keyboard_moves_and_chooses_and_the_click_is_recorded(page, folder):
@@ -303,7 +311,7 @@ def test_only_filters_that_the_catalog_can_use_are_offered(page):
     assert sorted(markets) == ["DE", "KR", "PL", "US", "all"]
     assert "album" not in page.get_by_label("type").locator("option").all_text_contents()
 
-    only_tracks = {"types": ["track"], "filters": {"explicit": [False, True]}, "show": []}
+    only_tracks = {"types": ["music", "track"], "filters": {"explicit": [False, True]}, "show": []}
     page.route("**/settings", lambda route: route.fulfill(json=only_tracks))
     page.goto("/?q=dai")
     expect(hits(page)).to_have_count(3)
@@ -387,7 +395,7 @@ def test_a_visitor_can_be_forgotten(page):
 
 
 def test_a_token_is_sent_and_leaves_the_address(page, folder):
-    page.goto(f"/?q=dai#token={token(sub='ann', filter={'markets': 'US'})}")
+    page.goto(f"/?q=dai#token={token('ann', {'markets': 'US'})}")
     expect(hits(page)).to_have_count(2)
     assert urlsplit(page.url).fragment == ""
     page.reload()
@@ -397,11 +405,11 @@ def test_a_token_is_sent_and_leaves_the_address(page, folder):
 
 
 def test_two_people_with_tokens_do_not_share_choices(page):
-    page.goto(f"/?q=dai#token={token(sub='ann')}")
+    page.goto(f"/?q=dai#token={token('ann')}")
     choose(page, "daisies")
     assert "history" in search(page, "dai")
     with page.expect_event("load"):
-        page.evaluate("token => { location.hash = `token=${token}` }", token(sub="bob"))
+        page.evaluate("token => { location.hash = `token=${token}` }", token("bob"))
     assert "history" not in search(page, "dais")
 
 

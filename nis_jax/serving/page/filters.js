@@ -3,10 +3,18 @@
 import { byId, columnInWords, element } from "./elements.js";
 
 const TYPE = "type";
+const INTENTS = ["music", "podcast"];
 const menus = new Map();
 
+export function hasBothIntents({ types }) {
+  return INTENTS.every((intent) => types.includes(intent));
+}
+
+// A type that every item has would change nothing.
 export function offer({ types, filters }) {
-  if (types.length > 1) types.forEach((type) => addOption(TYPE, [type]));
+  const intents = hasBothIntents({ types }) ? INTENTS : [];
+  const others = types.filter((type) => !INTENTS.includes(type));
+  for (const type of [...intents, ...(others.length > 1 ? others : [])]) addOption(TYPE, [type]);
   for (const [column, values] of Object.entries(filters)) {
     values.forEach((value) => addOption(column, [String(value)]));
   }

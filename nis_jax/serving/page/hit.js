@@ -51,11 +51,17 @@ function name(hit, field) {
 function excerpt(hit, column) {
   const marks = marksIn(hit, column);
   if (!marks.length) return [];
-  const characters = [...String(hit.fields[column])];
+  const characters = charactersOf(hit.fields[column]);
   const [from, to] = around(characters, marks[0]);
   const text = marked(characters, marks, from, to);
   const words = element("bdi", {}, from ? "…" : "", ...text, to < characters.length ? "…" : "");
   return [element("div", { className: "excerpt" }, `${columnInWords(column)}: `, words)];
+}
+
+// The server's offsets count one character between the values of a list.
+function charactersOf(value) {
+  const values = [value].flat().map(String);
+  return values.flatMap((each) => [", ", ...each]).slice(1);
 }
 
 // Whole words, in a script that has spaces.

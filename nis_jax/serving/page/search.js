@@ -135,7 +135,7 @@ function writeAddress() {
 
 function offer(settings) {
   filters.offer(settings);
-  intent.hidden = !["music", "podcast"].every((type) => settings.types.includes(type));
+  intent.hidden = !filters.hasBothIntents(settings);
 }
 
 const WHILE_OPEN = {
