@@ -18,7 +18,9 @@ SEARCH = "**/search"
 ELSEWHERE = "http://localhost:21999/"  # The browser's requests for it are answered by `elsewhere`.
 PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>'
 SCRIPT = " JavaScript:document.title='ran'//https://"
-PROSE = "😀 One story each morning. " * 9 + "Today <b>volcanoes</b> erupt. " + "Then the news. " * 20
+PROSE = (
+    "😀 One story each morning. " * 9 + "Today <b>volcanoes</b> erupt. " + "Then the news. " * 20
+)
 ITEMS = [
     ["item_id", "title", "creator", "type", "markets", "description", "image_url", "url", "label"],
     ["a", "The Daily", "The New York Times", "show", "US", PROSE, "", "", ""],
@@ -248,7 +250,9 @@ def test_a_superseded_search_is_aborted_and_is_no_failure(page):
 
 
 def test_a_hung_server_is_reported(page):
-    page.evaluate("() => { AbortSignal.timeout = () => (window.timer = new AbortController()).signal }")
+    page.evaluate(
+        "() => { AbortSignal.timeout = () => (window.timer = new AbortController()).signal }"
+    )
     held_search(page, "dai")
     page.evaluate("timer.abort()")
     expect(status(page)).to_contain_text("The server is not answering.")
