@@ -218,9 +218,11 @@ def test_rules_are_reloaded(tmp_path):
     rules.write_text("[synonyms]\n")
     client, live = started(tmp_path, rules=str(rules))
     assert not ids(client, "quagga")
-    rules.write_text('[synonyms]\nquagga = ["zebra"]\n')
+    rules.write_text('[synonyms]\nquagga = ["zebra"]\n[blocks]\nitems = ["us"]\n')
     live.look(), live.look()
     assert ids(client, "quagga") == {"101"}
+    body = {"query": "danc", "documents": [{"item_id": "us"}]}
+    assert client.post("/rerank", json=body).json()["results"] == []
 
 
 def test_a_rerank_and_its_click_read_back_as_a_list_to_train_on(tmp_path):
@@ -231,6 +233,8 @@ def test_a_rerank_and_its_click_read_back_as_a_list_to_train_on(tmp_path):
     schemas.Reranked.model_validate(answer, extra="forbid")
     returned = [result["document"].get("item_id") for result in answer["results"]]
     assert answer["results"][returned.index(None)]["document"] == {"text": "Dais"}
+    client.post("/rerank", json={"query": "no IDs", "documents": ["Dais"]})
+    assert {row["prefix"] for row in logged_rows(tmp_path / "logs")} == {"dais"}
     click = {name: answer[name] for name in ("session_id", "request_id")}
     click |= {"q": "dais", "item_id": "own", "rank": returned.index("own") + 1}
     assert client.post("/click", json=click).status_code == 204

@@ -101,6 +101,16 @@ def test_a_prepared_history_is_reused_until_any_process_changes_it(tmp_path):
     assert items_of(ours, "ann") == ["c"]
 
 
+def test_only_a_persons_latest_clicks_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("nis_jax.serving.histories.MOST_CLICKS", 2)
+    histories = Histories(State(tmp_path))
+    histories.import_file("sum", [("ann", History(["imported"]))])
+    histories.add({"ann": History(["posted"])})
+    for item_id in "abc":
+        histories.add_click("ann", item_id, "request")
+    assert items_of(histories, "ann") == ["b", "c", "imported", "posted"]
+
+
 def test_a_file_is_imported_once_and_never_brings_a_forgotten_person_back(tmp_path):
     client, live = started(tmp_path)
     histories = Histories(live.state)
@@ -171,3 +181,8 @@ def test_the_state_is_private_and_a_newer_format_is_refused(tmp_path):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(NisError, match="format 99"):
         State(tmp_path / "state")
+
+
+def test_the_state_may_not_be_among_the_logs(tmp_path):
+    with pytest.raises(NisError, match="a folder of its own"):
+        nis("serve", "run", "--log-dir", tmp_path, "--state", tmp_path / "state")

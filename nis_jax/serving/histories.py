@@ -16,9 +16,14 @@ from nis_jax.serving.state import State
 CACHED_PLAYS = 2 * MOST_PLAYS
 LEAST_CACHED_SIZE = 500
 """A prepared history takes the memory of this many plays, however short it is."""
+MOST_CLICKS = 2000
+"""Of one person, since whoever holds a token can click without end."""
 
 _FILE = "file"
 _KINDS = ("<i4", "<i8", "<f4")
+_DROP_OLD_CLICKS = """DELETE FROM plays WHERE id IN (
+    SELECT id FROM plays WHERE person = ? AND origin <> ? ORDER BY id DESC LIMIT -1 OFFSET ?
+)"""
 
 
 class Histories:
@@ -55,6 +60,7 @@ class Histories:
             if not database.execute(known, (person, origin)).fetchall():
                 play = History([{"item_id": item_id, "timestamp": now()}])
                 _insert(database, person, origin, play)
+                database.execute(_DROP_OLD_CLICKS, (person, _FILE, MOST_CLICKS))
 
     def import_file(self, checksum: str, people: Iterable[tuple[str, History]]) -> None:
         """In place of the last file's plays. `people` is not read if that file was the same."""

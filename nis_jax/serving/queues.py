@@ -20,9 +20,9 @@ T = TypeVar("T")
 MOST_WAITING = 256
 FEW_WAITING = 4
 """A queue this short is no overload, however long a pause has kept it waiting."""
-SEARCH_WAIT_SECONDS = 0.06
+SEARCH_WAIT_SECONDS = 0.05
 LONG_WORK_WAIT_SECONDS = 1.0
-LISTEN_SECONDS = 0.02
+LISTEN_SECONDS = 0.01
 REST_PER_SECOND_WORKED = 3
 SEARCHES_ARE_RECENT_SECONDS = 1.0
 

@@ -27,7 +27,7 @@ class Recorder:
         self._clicked: OrderedDict[tuple[str, int], None] = OrderedDict()
 
     def shown(
-        self, asked: schemas.FromSomeone, person: str | None, about: Row, rows: Sequence[Row]
+        self, asked: schemas.FromSomeone, person: str | None, about: Row, rows: Sequence[Row] | None
     ) -> dict[str, Any]:
         """Returns the IDs that a click must bring back. A search goes on even if the log fails."""
         session_id = asked.session_id or secrets.token_urlsafe(12) + "s"
@@ -55,8 +55,9 @@ class Recorder:
             self._clicked.popitem(last=False)
         return user_id
 
-    def _write_list(self, shared: Row, rows: Sequence[Row]) -> str:
-        if self._log is not None:
+    def _write_list(self, shared: Row, rows: Sequence[Row] | None) -> str:
+        """No rows are a list that found nothing. None is one that is not to be recorded."""
+        if self._log is not None and rows is not None:
             try:
                 return self._log.write_list(shared, rows or [_NO_HITS])
             except NotRecordedError:

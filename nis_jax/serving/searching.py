@@ -115,7 +115,7 @@ class Searching:
                 results[-1]["document"] = _as_sent(asked.documents[hit.position])
         about = self._about(timestamp, asked.query, "", asked)
         rows = self._rerank_rows(asked, hits) if self._log is not None else []
-        ids = self._recorder.shown(asked, person, about, rows)
+        ids = self._recorder.shown(asked, person, about, rows or None)
         for_other_clients = {
             "id": ids["request_id"],
             "model": self._live.model_name,
@@ -124,12 +124,13 @@ class Searching:
         return _private_json({"results": results} | ids | for_other_clients)
 
     def _reranked(self, asked: schemas.Rerank, person: str | None) -> list[Hit]:
-        model, changes = self._live.engine.model, self._live.changes
-        candidates = list(map(_candidate, asked.documents))
-        kept = [
-            n for n, each in enumerate(candidates) if not changes.is_deleted(each.get("item_id"))
-        ]
-        ranking = model.rank(
+        engine, changes = self._live.engine, self._live.changes
+        candidates, kept = list(map(_candidate, asked.documents)), []
+        for place, candidate in enumerate(candidates):
+            item_id = candidate.get("item_id")
+            if not changes.is_deleted(item_id) and item_id not in engine.rules.blocks:
+                kept.append(place)
+        ranking = engine.model.rank(
             asked.query,
             [candidates[n] for n in kept],
             history=self._history(person, asked),

@@ -74,6 +74,7 @@ def serve(setup: Setup, key: str | None, monitor: Monitor) -> None:
     """Until a signal. Requests that have begun are answered first."""
     setup.callers()  # Before the slow part, a bad name or a taken port is reported at once.
     access = setup.access(key)
+    _check_folders(setup.state, setup.log_dir)
     with _bound(setup.host, setup.port) as listener, storage.scratch() as scratch, writable_cache():
         monitor.notice(
             f"Opening {setup.files.run or setup.files.catalog}. "
@@ -157,6 +158,14 @@ def import_history(
     histories.import_file(checksum, each_history(given, model.catalog, options, tally))
     for line in tally.lines():
         monitor.notice(line)
+
+
+def _check_folders(state: str | None, log_dir: str | None) -> None:
+    if state and log_dir and Path(state).resolve().is_relative_to(Path(log_dir).resolve()):
+        raise NisError(
+            f"--state {state} is within --log-dir {log_dir}, where every file is read as a log. "
+            "Give each a folder of its own."
+        )
 
 
 @contextmanager
