@@ -7,7 +7,6 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from nis_jax.core.errors import NisError
-from nis_jax.core.filters import ONE_TYPE
 from nis_jax.core.times import milliseconds
 
 MAX_FIELD = 4096
@@ -45,10 +44,6 @@ class Request(NamedTuple):
                 f"time is {time!r:.60}; expected a datetime, ISO 8601 text, or seconds since 1970."
             ) from None
         return cls(prefix, when, context or {}, filter)
-
-
-def type_filter(kind: str | None) -> str:
-    return ONE_TYPE + kind if kind else ""
 
 
 def check_text(what: str, value: object, limit: int = MAX_FIELD) -> None:
