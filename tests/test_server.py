@@ -446,7 +446,7 @@ def test_files_of_an_owner_with_no_name_are_followed(run, tmp_path, monkeypatch)
 def test_a_running_server_changes_catalog_without_dropping_a_request(run, tmp_path):
     catalog = songs(tmp_path / "catalog.csv", 20, "old")
     options = "--catalog", catalog, "--allow-host", PROXY
-    with serving(run, *options, cwd=tmp_path) as (client, process):
+    with serving(run, *options, cwd=tmp_path, env={"NIS_ADMIN_KEY": ""}) as (client, process):
 
         def ask_until(done):
             deadline = time.monotonic() + 60
