@@ -1,87 +1,161 @@
-"""The engine against Meilisearch, for a run trained on `nis simulate`'s default world."""
+"""The engine beside Meilisearch, with and without histories, for simulated people that no model saw.
+
+Usage: python benchmarks/search_quality.py WORK_FOLDER [--catalog FILE] [--parts PART...]
+
+Datasets and runs are kept in WORK_FOLDER, so the parts can be run one at a time.
+"""
 
 import argparse
+import functools
 import itertools
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from catalogs import add_catalog_option, catalog_file
+from etils import epath
 from meilisearch import RULES, meilisearch
-from typists import Typist, mrr, ranks, summary, typists
+from typists import figures, histories_of, ranks, searches_of
 
-from nis_jax import Engine
-from nis_jax.core.catalog import Catalog
-from nis_jax.features.counts import ClickCounts
-from nis_jax.io.options import ReadOptions
-from nis_jax.io.reader import read_log
+import nis_jax
+from nis_jax.cli.console import print_tables
+from nis_jax.dataset.data import Data
+from nis_jax.evaluation.tables import main_table
+from nis_jax.io.items import read_catalog
 from nis_jax.retrieval.clicks import Clicks
-from nis_jax.retrieval.index import kept_index
-from nis_jax.retrieval.retriever import CANDIDATES, Retriever
-from nis_jax.runtime import devices
-from nis_jax.simulation.world import World, demand
+from nis_jax.runtime import devices, storage
+from nis_jax.runtime.monitor import Monitor
+from nis_jax.simulation.people import Population, population
 
-TUNING_SEED, TEST_SEED = 1, 2
-
-
-def against_meilisearch(run: str, program: str, count: int) -> None:
-    engine = Engine.open(run)
-    catalog = engine.model.catalog
-    people, tuning = typists(catalog, count, TEST_SEED), typists(catalog, 300, TUNING_SEED)
-    ours = ranks(
-        people, lambda q: [catalog.index[h.item_id] for h in engine.search(q, CANDIDATES).hits]
-    )
-    recall = np.isfinite(np.concatenate(ours))
-    print(f"{count:,} typists, {len(recall):,} keystrokes")
-    print(f"nis-jax: {summary(ours)}; among the candidates {recall.mean():.1%}")
-    by_key = (np.mean([np.isfinite(each[n]) for each in ours if len(each) > n]) for n in range(5))
-    print("  after keys 1 to 5:", *(f"{share:.0%}" for share in by_key))
-
-    print(f"Retrieval alone, told the true demand: {with_true_demand(catalog, people)}")
-
-    settings, scores = list(itertools.product(RULES, (3, 4, 5))), {}
-    with meilisearch(program, engine.model, *settings[0]) as peer:
-        for setting in settings:
-            peer.tune(*setting)
-            scores[setting] = mrr(ranks(tuning, peer.search))
-        best = max(scores, key=scores.__getitem__)
-        peer.tune(*best)
-        theirs = ranks(people, peer.search)
-    print(f"Meilisearch, {best[0]}, typos from {best[1]} letters: {summary(theirs)}")
-    print(f"nis-jax's MRR is {mrr(ours) / mrr(theirs) - 1:.1%} higher.")
+WORLDS = {"large": (170, 15_000), "small": (25, 2500)}  # People, and their searches in all.
+TUNING_SEED, TEST_SEED, FIRST_TRAINING_SEED = 1, 2, 3
+STRANGERS, SEARCHES_EACH = 60, 90
+A_YEAR = pa.scalar(365 * 86_400_000, pa.duration("ms"))
 
 
-def with_true_demand(catalog: Catalog, people: list[Typist]) -> str:
-    """What endless clicks would teach retrieval, to show how much there is to gain."""
-    wanted = demand(catalog, World())[-1]
-    clicks = Clicks(ClickCounts.empty(), catalog)
-    found = ranks(people, Retriever(kept_index(catalog, wanted), 0, clicks, wanted).search)
-    return f"{summary(found)}; among the candidates {np.isfinite(np.concatenate(found)).mean():.1%}"
+class Study:
+    def __init__(self, given: argparse.Namespace) -> None:
+        self.given, self.file = given, catalog_file(given.catalog, given.folder)
+        self.catalog = read_catalog(self.file)
+        self.strangers = self.later_people(TEST_SEED)
+        self.searches = searches_of(self.strangers, given.searches)
+
+    def later_people(self, seed: int) -> Population:
+        """They search a year after the people who are trained on."""
+        people = population(self.catalog, STRANGERS, STRANGERS * SEARCHES_EACH, seed)
+        return Population(*(moved(table) for table in (people.plays, people.searches)))
+
+    @functools.cached_property
+    def histories(self) -> dict[str, nis_jax.History]:
+        return histories_of(self.strangers)
+
+    def run(self, world: str, seed: int, history: bool = True) -> Path:
+        """A small world's seed also picks its people."""
+        people_seed = FIRST_TRAINING_SEED + (seed + 1) * (world == "small")
+        dataset = self.given.folder / f"{world}-{people_seed}{'' if history else '-anonymous'}"
+        if not storage.DATASET.is_whole(epath.Path(dataset)):
+            people = population(self.catalog, *WORLDS[world], people_seed)
+            logs = people.searches if history else people.searches.drop_columns("user_id")
+            data = Data([logs], self.file, history=people.plays if history else None)
+            data.prepare_into(epath.Path(dataset), False, Monitor())
+        out = dataset.with_name(f"{dataset.name}-run-{seed}")
+        nis_jax.train(dataset, out=out, seed=seed, quiet=True)
+        return out
+
+    def ours(self, run: Path | None, history: bool) -> np.ndarray:
+        engine = nis_jax.Engine.open(run, None if run else self.file)
+
+        def find(key: str, search) -> list[str]:
+            own = self.histories[search.user_id] if history else None
+            return [hit.item_id for hit in engine.search(key, history=own, time=search.time).hits]
+
+        return figures(ranks(self.searches, find))
+
+    def show(self, name: str, runs: list[Path | None], history: bool) -> None:
+        by_seed = np.array([self.ours(run, history) for run in runs])
+        seeds = " ".join(f"{mrr:.3f}" for mrr in by_seed[:, 0])
+        print(
+            row(f"{name}, {'with' if history else 'no'} history", by_seed.mean(axis=0)),
+            seeds,
+            flush=True,
+        )
+
+    def built_in(self) -> None:
+        for history in (False, True):
+            self.show("Built-in", [None], history)
+
+    def large(self) -> None:
+        runs = [self.run("large", seed) for seed in self.given.seeds]
+        for history in (False, True):
+            self.show("Large world", runs, history)
+
+    def small(self) -> None:
+        runs = [self.run("small", seed) for seed in self.given.seeds]
+        for history in (False, True):
+            self.show("Small world", runs, history)
+
+    def anonymous(self) -> None:
+        runs = [self.run("large", seed, history=False) for seed in self.given.seeds]
+        self.show("Large world, trained without any", runs, history=False)
+
+    def meilisearch(self) -> None:
+        """At the best of twelve settings, chosen on other people."""
+        tuning = searches_of(self.later_people(TUNING_SEED), self.given.searches // 5)
+        counts = nis_jax.load(self.run("large", self.given.seeds[0])).counts
+        for name, clicks in (("no", None), ("with", Clicks(counts, self.catalog).by_item.tolist())):
+            with meilisearch(self.given.meilisearch, self.catalog, clicks) as peer:
+
+                def measured(setting: tuple[str, int], searches: list, peer=peer) -> np.ndarray:
+                    peer.tune(*setting)
+                    find = functools.cache(
+                        lambda key: [self.catalog.item_id[i] for i in peer.search(key)]
+                    )
+                    return figures(ranks(searches, lambda key, _: find(key)))
+
+                settings = itertools.product(RULES, (3, 4, 5))
+                best = max(settings, key=lambda setting: measured(setting, tuning)[0])
+                print(
+                    row(f"Meilisearch, {name} clicks", measured(best, self.searches)),
+                    best,
+                    flush=True,
+                )
+
+    def lambdamart(self) -> None:
+        """`nis evaluate --engine` on all of the strangers' searches."""
+        result = nis_jax.evaluate(
+            [self.run("large", seed) for seed in self.given.seeds],
+            data=self.strangers.searches,
+            history=self.strangers.plays,
+            engine=True,
+            baselines="lambdamart-counts,lambdamart",
+            quiet=True,
+        )
+        print_tables(main_table(result))
+        print({name: own.get("p", {}).get("mrr@10") for name, own in result["rankers"].items()})
 
 
-def on_real_queries(run: str, logs: str, catalog: str) -> None:
-    log = read_log([logs], catalog, ReadOptions())
-    engine, [lists] = Engine.open(run, catalog), log.parts
-    shares = []
-    for number in np.flatnonzero(lists.count(lists.clicked)):
-        pairs = lists.pairs_of(np.array([number]))
-        liked = {log.catalog.item_id[item] for item in lists.item[pairs][lists.clicked[pairs]]}
-        found = {hit.item_id for hit in engine.search(lists.prefix[number], CANDIDATES).hits}
-        shares.append(len(liked & found) / len(liked))
-    print(
-        f"CPCD, {len(shares)} queries: {np.mean(shares):.1%} of a query's liked tracks are "
-        f"candidates, and at least one for {np.mean(np.array(shares) > 0):.1%}."
-    )
+def moved(table: pa.Table) -> pa.Table:
+    place = table.column_names.index("timestamp")
+    return table.set_column(place, "timestamp", pc.add(table["timestamp"], A_YEAR))
+
+
+def row(name: str, values: np.ndarray) -> str:
+    return "| {} | {:.3f} | {:.3f} | {:.1%} |".format(name, *values)
 
 
 if __name__ == "__main__":
+    parts = ["built_in", "large", "small", "anonymous", "meilisearch", "lambdamart"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
+    parser.add_argument("folder", type=Path)
+    add_catalog_option(parser)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--searches", type=int, default=1000, help="How many to type again.")
     parser.add_argument("--meilisearch", default="meilisearch", help="The program.")
-    parser.add_argument("--typists", type=int, default=2000)
-    parser.add_argument("--cpcd-logs", help="Real queries to search too: see docs/data-sources.md.")
-    parser.add_argument("--cpcd-catalog", help="The tracks that those queries were shown.")
-    given = parser.parse_args()
-    if bool(given.cpcd_logs) != bool(given.cpcd_catalog):
-        parser.error("Give both --cpcd-logs and --cpcd-catalog, or neither.")
-    devices.use_compilation_cache()
-    against_meilisearch(given.run, given.meilisearch, given.typists)
-    if given.cpcd_logs:
-        on_real_queries(given.run, given.cpcd_logs, given.cpcd_catalog)
+    arguments = parser.parse_args()
+    devices.configure_process()
+    study = Study(arguments)
+    print("| | MRR@10 over keys | After 3 keys | Never in the top 5 |")
+    for part in arguments.parts:
+        getattr(study, part)()

@@ -1,48 +1,57 @@
-"""Fresh simulated typists, who want what people want on the simulated week's last day."""
+"""Simulated people's clicked searches, typed again key by key."""
 
-import itertools
-import random
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from nis_jax.core.catalog import Catalog
-from nis_jax.simulation.typist import keystrokes_for
-from nis_jax.simulation.world import World, demand
-
-MOST_KEYSTROKES = 16
-Typist = tuple[int, list[str]]
-"""The wanted item, and the text after each key. Nobody stops early to click."""
+from nis_jax import History
+from nis_jax.simulation.people import Population
 
 
-def typists(catalog: Catalog, count: int, seed: int) -> list[Typist]:
-    rng, world = random.Random(f"typists {seed}"), World()
-    wanted = rng.choices(range(len(catalog)), demand(catalog, world)[-1].tolist(), k=count)
-    typed = (keystrokes_for(catalog[item], world.typo_rate, rng) for item in wanted)
-    return [
-        (i, list(itertools.islice(keys, MOST_KEYSTROKES)))
-        for i, keys in zip(wanted, typed, strict=True)
-    ]
+class Search(NamedTuple):
+    user_id: str
+    time: object
+    query: str
+    item_id: str
+
+    @property
+    def keys(self) -> list[str]:
+        """The text in the box after each key."""
+        return [self.query[:end] for end in range(1, len(self.query) + 1)]
 
 
-def ranks(people: list[Typist], search: Callable[[str], Sequence[int]]) -> list[np.ndarray]:
-    """For each typist, the wanted item's rank after each key: from 1, or infinite."""
-    found = {prefix: [] for _, keys in people for prefix in keys}
-    found = {prefix: list(search(prefix)) for prefix in found}
-    return [
-        np.array([found[key].index(item) + 1 if item in found[key] else np.inf for key in keys])
-        for item, keys in people
-    ]
+def searches_of(people: Population, count: int) -> list[Search]:
+    """That many of their searches, at random, each person's together."""
+    chosen = np.random.default_rng(0).permutation(len(people.searches))[:count]
+    rows = people.searches.take(chosen).select(["user_id", "timestamp", "prefix", "item_id"])
+    return sorted(Search(*row.values()) for row in rows.to_pylist())
 
 
-def mrr(by_typist: list[np.ndarray]) -> float:
-    each = np.concatenate(by_typist)
-    return float(np.mean((each <= 10) / each))
+def histories_of(people: Population) -> dict[str, History]:
+    """Everything that each person played or chose. A search sees only what came before it."""
+    columns, rows = ["user_id", "item_id", "timestamp"], defaultdict(list)
+    events = pa.concat_tables(table.select(columns) for table in (people.plays, people.searches))
+    for row in events.to_pylist():
+        rows[row["user_id"]].append(row)
+    return {user_id: History(own) for user_id, own in rows.items()}
 
 
-def summary(by_typist: list[np.ndarray]) -> str:
-    until = [np.argmax(each <= 5) + 1 for each in by_typist if (each <= 5).any()]
-    return (
-        f"MRR@10 {mrr(by_typist):.3f}; in the top 5 after {np.mean(until):.1f} keys; "
-        f"never in it {1 - len(until) / len(by_typist):.1%}"
-    )
+def ranks(searches: list[Search], find: Callable[[str, Search], Sequence[str]]) -> list[np.ndarray]:
+    """For each search, the chosen item's rank after each key: from 1, or infinite."""
+    by_search = []
+    for search in searches:
+        pages = (list(find(key, search)) for key in search.keys)
+        wanted = search.item_id
+        by_search.append(np.array([p.index(wanted) + 1 if wanted in p else np.inf for p in pages]))
+    return by_search
+
+
+def figures(by_search: list[np.ndarray]) -> np.ndarray:
+    """MRR@10 over keys, the same after three keys, and the share never in the top five."""
+    gains = [(each <= 10) / each for each in by_search]
+    third = [each[2] for each in gains if len(each) > 2]
+    never = [each.min() > 5 for each in by_search]
+    return np.array([np.concatenate(gains).mean(), np.mean(third), np.mean(never)])

@@ -10,13 +10,13 @@ from scipy import sparse
 from nis_jax.core.creators import Creators
 from nis_jax.core.history import Plays
 from nis_jax.dataset.counting import MIN_PEOPLE
-from nis_jax.features.taste import FOLDS, Embeddings, Taste, fold_of, liking
+from nis_jax.features.taste import DAMPING, FOLDS, Embeddings, Taste, fold_of, liking
 
 WIDTH = 64
 PEOPLE_A_DIMENSION = 4
 MOST_CREATORS = 200_000
 PLAYS_AT_ONCE = 4_000_000
-ROUNDS = 4
+ROUNDS = 6
 """Of the power iteration."""
 
 
@@ -54,15 +54,17 @@ def _factorized(matrix: sparse.csr_array, keys: np.ndarray, width: int, first_ro
     listeners = np.bincount(matrix.indices, minlength=len(keys))
     common = np.argsort(-listeners, kind="stable")[:MOST_CREATORS]
     common = np.sort(common[listeners[common] >= MIN_PEOPLE])
-    vectors = np.zeros((1 + len(common), max(width, 1)), np.float32)
+    vectors = np.zeros((1 + len(common), 1 + max(width, 1)), np.float32)
     if not len(common) or not width:
         return Taste([], vectors[:1], first_row)
-    matrix = matrix[:, common]
+    damped = (listeners[common] ** -DAMPING).astype(np.float32)
+    matrix = matrix[:, common] @ sparse.diags_array(damped)
     basis = np.random.default_rng(0).normal(size=(len(common), 2 * width)).astype(np.float32)
     for _ in range(ROUNDS):
         basis = np.linalg.qr(matrix.T @ (matrix @ basis)).Q
     projected = matrix @ basis
     strengths, directions = np.linalg.eigh(projected.T @ projected)
     rank = min(width, len(common) // 2, int((strengths > 1e-6).sum()))
-    vectors[1:, :rank] = basis @ directions[:, ::-1][:, :rank]
+    vectors[1:, 0] = listeners[common]
+    vectors[1:, 1 : 1 + rank] = basis @ directions[:, ::-1][:, :rank]
     return Taste(keys[common].tolist(), vectors, first_row)

@@ -16,15 +16,19 @@ POOLED = 64
 """A person's taste is pooled from this many of their creators."""
 NO_EMBEDDING = 0
 FOLDS = 5
+DAMPING = 0.3
+"""The factorization divides a creator's plays by this power of its listeners, or the most played
+would take every dimension. An affinity is multiplied by it again."""
 
 
 @dataclass(frozen=True)
 class Taste:
     keys: list[str] = field(default_factory=list)
     """The creators that have an embedding, from row 1 on."""
-    vectors: Float[np.ndarray, "1+keys width"] = field(
-        default_factory=lambda: np.zeros((1, 1), np.float32)
+    vectors: Float[np.ndarray, "1+keys 1+width"] = field(
+        default_factory=lambda: np.zeros((1, 2), np.float32)
     )
+    """A row is the number of people who have played the creator, and then its embedding."""
     first_row: int = 0
     """Where `vectors` begins in the table that the scorer is given."""
 

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from nis_jax.features.inputs import AnyArray, Inputs
 from nis_jax.features.schema import Feature, Kind, Level, Scales, Schema, places
+from nis_jax.features.taste import DAMPING
 
 CROSSES, CROSS_SCALE = 32, 0.3
 FRESH_DAYS = (2.0, 14.0, 90.0)
@@ -60,9 +61,10 @@ def affinity(
 
     Its own is left out: the counts tell of that, and an undated play of it may follow the click.
     """
-    embeddings, (rows, weights) = jnp.asarray(embeddings), jnp.split(pool, 2, axis=-1)
-    vector = embeddings[row.astype(jnp.int32)]
-    whole = jnp.einsum("lp,lpw->lw", weights, embeddings[rows.astype(jnp.int32)])
+    table, (rows, weights) = jnp.asarray(embeddings), jnp.split(pool, 2, axis=-1)
+    of_candidates = table[row.astype(jnp.int32)]
+    listeners, vector = of_candidates[..., 0], of_candidates[..., 1:]
+    whole = jnp.einsum("lp,lpw->lw", weights, table[rows.astype(jnp.int32)][..., 1:])
     own_weight = jnp.sum(weights[:, None] * (rows[:, None] == row[..., None]), -1, keepdims=True)
     others = weights.sum(axis=-1)[:, None, None] - own_weight
     taste = (whole[:, None] - own_weight * vector) / jnp.maximum(others, 1e-3)
@@ -71,8 +73,8 @@ def affinity(
     sizes = jnp.sum(taste**2, axis=-1), jnp.sum(vector**2, axis=-1)
     known = (others[..., 0] > 1e-3) & (sizes[0] * sizes[1] > 0)
     cosine = product * jax.lax.rsqrt(sizes[0] * sizes[1] + 1e-20)
-    reach = jnp.log(sizes[1] + 1e-9) / 3 + 1.5  # How widely the creator is played.
-    values = [jnp.ones_like(cosine), 2 * cosine, jnp.arcsinh(1000 * product) / 1.5, reach]
+    strength = jnp.arcsinh(500 * product * listeners**DAMPING) / 1.5
+    values = [jnp.ones_like(cosine), 2 * cosine, strength, jnp.log1p(listeners) / 1.5 - 2]
     return jnp.stack(values, axis=-1) * known[..., None]
 
 

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 from nis_jax.core.request import Request
 from nis_jax.core.times import DAY_MS
 from nis_jax.features.listening import Listener
+from nis_jax.features.taste import DAMPING
 from nis_jax.matching.matches import Match, Matches
 from nis_jax.retrieval.shelf import Shelf
 
@@ -104,8 +105,9 @@ def by_taste(query: Query, listener: Listener, likeliest: Offers) -> Offers:
     if not taste.keys:
         return Offers(item[:0], likeliest.weight[:0])
     pooled, weights = listener.pool(audience)
-    vector = weights @ taste.vectors[pooled.astype(int)]
-    affinity = taste.vectors[rows[audience.creators.of_item[item]]] @ vector
+    vector = weights @ taste.vectors[pooled.astype(int), 1:]
+    theirs = taste.vectors[rows[audience.creators.of_item[item]]]
+    affinity = theirs[:, 1:] @ vector * theirs[:, 0] ** DAMPING
     likelihood = likeliest.weight / query.shelf.prior[item]
     return Offers.best(item, likelihood * affinity * query.shelf.share_of_creator[item], CANDIDATES)
 
