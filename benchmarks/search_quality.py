@@ -1,4 +1,4 @@
-"""The engine beside Meilisearch, with and without histories, for simulated people that no model saw.
+"""The engine beside Meilisearch, with and without histories, for people that no model saw.
 
 Usage: python benchmarks/search_quality.py WORK_FOLDER [--catalog FILE] [--parts PART...]
 

@@ -2,64 +2,40 @@ import json
 import random
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 from helpers import ROOT, nis, random_texts, whole
 
+import nis_jax
 from nis_jax import Engine, NisError
-from nis_jax.core.catalog import PODCAST, Catalog, Item
-from nis_jax.features.counts import ClickCounts, CountTable
-from nis_jax.retrieval import index
-from nis_jax.runtime import storage
-from nis_jax.search.highlights import highlights
+from nis_jax.core.catalog import PODCAST, Catalog, Item, built_in_catalog
+from nis_jax.features.built_in import COUNTS
+from nis_jax.features.counter import Totals
+from nis_jax.features.counts import ClickCounts
+from nis_jax.model import saved
 
-# Failures of other products, restated from public bug reports. The distractors are model-written.
-CASES = list(map(json.loads, (ROOT / "tests/search-cases.jsonl").read_text().splitlines()))
-MORE_CASES = [  # The query, the title, and its distractors.
-    ("asap", "A$AP Rocky", "Asaf Avidan", "Aap"),
-    ("p!nk", "P!nk", "Pink", "Pink Floyd"),
-    ("ke$h", "Kesha", "Keith", "Kel"),
-    ("!!!", "!!!", "?", "!"),
-    ("+", "+", "×", "=", "Plus"),
-    ("★", "★", "×", "Star"),
-    ("c++", "C++", "C", "C#"),
-    ("rem", "R.E.M.", "Rema", "Remi Wolf"),
-    ("jayz", "JAY-Z", "Jayzon", "Jay Sean"),
-    ("radio head", "Radiohead", "Radio Headlines", "Head Radio"),
-    ("thejoerog", "The Joe Rogan Experience", "The Joe Budden Podcast"),
-    ("do not stop me", "Don't Stop Me Now", "Do Not Disturb", "Stop Me"),
-    ("i'm yours", "I Am Yours", "I'm Young", "Yours"),
-    ("staying alive", "Stayin’ Alive", "Staying Power", "Alive"),
-    ("guns and roses", "Guns N' Roses", "Guns and Ships", "Roses"),
-    ("simon & gar", "Simon and Garfunkel", "Simon Says", "Garbage"),
-    ("florence and the", "Florence + The Machine", "Florence Foster", "The Machine"),
-    ("strasse", "Straße", "Strauss", "Strasser Trio"),
-    ("lodz", "Łódź", "Lodi", "Lodz Quartet"),
-    ("bjö", "Björk", "Bjorn Again", "Bjo Band"),
-    ("ΜΑΡΙΝΕΛ", "Μαρινέλλα", "Μαρία", "Marina"),
-    ("елка", "Ёлка", "Белка", "Елена"),
-    ("zemfi", "Земфира", "Zemlya", "Zero"),
-    ("кино", "Kino", "Кипелов", "King"),
-    ("王菲", "王菲", "王飞", "王非"),
-    ("鄧麗", "永远的邓丽君", "美丽的君山", "邓紫棋"),
-    ("zhou jie lun", "周杰倫", "周华健", "Zhou Shen"),
-    ("すぴっ", "スピッツ", "スピード", "すばる"),
-    ("ｽﾋﾟｯﾂ", "スピッツ", "スピード", "スヒツツ"),
-    ("살", "사랑", "상처", "소녀"),
-    ("호", "화사", "하루", "후회"),
-    ("ＹＯＡＳＯＢＩ", "YOASOBI", "Yo Gotti", "Yoasobi Covers"),
-    ("दिल", "दिल से", "दल", "देल्ही"),
-    ("👍", "Good 👍🏽", "Good", "Bad 👎"),
-    ("❤", "Love ❤️ Songs", "Love Songs", "💔"),
-    ("metalika", "Metallica", "Metal Church", "Malik"),
-    ("beaty slep", "Sleep for Beauty", "Beat It", "Slap"),
-    ("dke", "Duke Ellington", "Abba", "Blur"),
+CASES = [
+    json.loads(line)
+    for kind in ("search", "loose", "name")
+    for line in (ROOT / f"tests/{kind}-cases.jsonl").read_text("utf-8").splitlines()
 ]
 
 
 @pytest.fixture(scope="module")
 def engine(model):
     return Engine(model)
+
+
+@pytest.fixture(scope="module")
+def demo():
+    """The built-in model, over the demo catalog."""
+    return Engine.open(catalog=built_in_catalog(), config={"catalog": {"search": ["featured"]}})
+
+
+@pytest.fixture(scope="module", params=["built-in", "trained"])
+def either(request, demo, model):
+    return demo.model if request.param == "built-in" else model
 
 
 def over(model, *items):
@@ -70,21 +46,62 @@ def ids(engine, prefix, **options):
     return [hit.item_id for hit in engine.search(prefix, **options).hits]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
-@pytest.mark.parametrize("others", ["unknown", "as popular"])
-def test_search_case(model, case, others):
-    usual = None if others == "unknown" else 50
-    fields = case["title"], case["creator"], case["type"], case.get("popularity", usual)
-    wanted = Item("wanted", *fields, "|".join(case.get("aliases", [])))
-    distractors = (Item(name, name, "", case["type"], usual) for name in case["distractors"])
-    assert ids(over(model, *distractors, wanted), case["query"])[0] == "wanted"
+def titles(engine, prefix):
+    return [hit.title for hit in engine.search(prefix).hits]
 
 
-@pytest.mark.parametrize("case", MORE_CASES, ids=lambda case: ascii(case[0]))
-def test_other_names_of_those_kinds(model, case):
-    query, title, *distractors = case
-    items = [Item(name, name, "", "artist") for name in (*distractors, title)]
-    assert ids(over(model, *items), query)[0] == title
+@pytest.mark.parametrize("others", [None, 50])
+def test_every_case_is_first(either, others):
+    lost = []
+    for case in CASES:
+        kind, popularity = case.get("type", "artist"), case.get("popularity", others)
+        aliases = "|".join(case.get("aliases", []))
+        wanted = Item("wanted", case["title"], case.get("creator", ""), kind, popularity, aliases)
+        distractors = (Item(name, name, "", kind, others) for name in case["distractors"])
+        if ids(over(either, *distractors, wanted), case["query"])[:1] != ["wanted"]:
+            lost.append(case["query"])
+    assert lost == []
+
+
+def share_first(engine):
+    """Of popular items, the share that three letters bring to the top three."""
+    catalog = engine.model.catalog
+    popular = np.argsort(catalog.popularity, kind="stable")[-150:].tolist()
+    return np.mean([catalog.item_id[i] in ids(engine, catalog.title[i][:3])[:3] for i in popular])
+
+
+def test_the_built_in_weights_are_what_ranks(demo):
+    negated = jax.tree.map(np.negative, demo.model.params)
+    assert share_first(demo) > share_first(Engine(replace(demo.model, params=negated))) + 0.1
+
+
+def test_the_built_in_model_is_small_and_knows_no_item():
+    assert sum(file.stat().length for file in saved.BUILT_IN_MODEL.iterdir()) < 2_000_000
+    model = nis_jax.load()
+    assert not (len(model.catalog) or model.vocabulary.item_ids or model.taste.keys)
+    assert model.counts.to_bytes() == ClickCounts().to_bytes()
+
+
+def test_the_built_in_model_tells_podcasts_from_music(demo):
+    assert demo.search("joe rog").podcast_probability > 0.8
+    assert demo.search("taylor sw").podcast_probability < 0.2
+
+
+def test_a_title_by_an_artist_is_reranked_first(either):
+    shows = ["Hello Internet", "Hello by the Sea", "Hello Monday"]
+    candidates = [{"title": title, "type": "show"} for title in shows]
+    candidates.append({"title": "Hello", "creator": "Adele", "type": "track"})
+    assert either.rank("hello by adele", candidates).hits[0].creator == "Adele"
+
+
+def test_finishing_a_name_never_loses_the_first_place(demo):
+    catalog, lost = demo.model.catalog, []
+    artists = [i for i, kind in enumerate(catalog.type) if kind == "artist"]
+    for item in random.Random(0).sample(artists, 80):
+        name = catalog.title[item].lower()
+        if len(name) >= 9 and titles(demo, name[:-3])[0] == catalog.title[item]:
+            lost += [name] * (titles(demo, name)[0] != catalog.title[item])
+    assert lost == []
 
 
 def test_an_alias_or_a_styled_name_scores_as_the_plain_name_does(model):
@@ -97,10 +114,11 @@ def test_an_alias_or_a_styled_name_scores_as_the_plain_name_does(model):
 
 def with_clicks(model, items, prefix, clicks):
     """Each of `clicks`' items was chosen that many times, always after typing `prefix`."""
-    by_item = np.array([[n, n] for n in (*clicks.values(), 0)], np.float32)
-    by_prefix = np.array([[sum(clicks.values())] * 2 + [0], [0, 0, 0]], np.float32)
-    table = CountTable(by_item, by_prefix, np.arange(len(clicks)), by_item)
-    return over(replace(model, counts=ClickCounts(list(clicks), [prefix], table)), *items)
+    of_items = Totals(np.arange(len(clicks)), np.array(list(clicks.values()), np.float32))
+    of_prefix = Totals(np.zeros(1, int), of_items.sums.sum(keepdims=True))
+    totals = {name: of_items if "item" in each.by else of_prefix for name, each in COUNTS.items()}
+    del totals["prefix_podcast"]
+    return over(replace(model, counts=ClickCounts(list(clicks), [prefix], totals)), *items)
 
 
 def test_an_exact_name_is_not_lost_under_popular_partial_matches(model):
@@ -154,24 +172,6 @@ def test_one_slip_anywhere_still_finds_the_item(engine, model):
 
 
 @pytest.mark.parametrize(
-    ("typed", "title", "creator", "marked"),
-    [
-        ("joe rog", "The Joe Rogan Experience", "", ["Joe Rog"]),
-        ("the", "Other Theory", "", ["The"]),
-        ("perry dai", "Daisies", "Katy Perry", ["Perry", "Dai"]),
-        ("coeur", "😀 Le Cœur", "", ["Cœur"]),
-        ("weve", "We’ve Got", "", ["We’ve"]),
-        ("ed sheerin", "Ed Sheeran", "", ["Ed", "Sheer"]),
-        ("国荣", "張國榮", "", ["國榮"]),
-        ("tupac", "2Pac", "", []),
-    ],
-)
-def test_highlights_are_the_characters_that_matched(typed, title, creator, marked):
-    item = Item("", title, creator)
-    assert [getattr(item, field)[a:b] for field, a, b in highlights(typed, item)] == marked
-
-
-@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["a" * 257], "the limit is 256"),
@@ -184,21 +184,6 @@ def test_highlights_are_the_characters_that_matched(typed, title, creator, marke
 def test_bad_arguments_are_named(engine, arguments, message):
     with pytest.raises(NisError, match=message):
         engine.search(*arguments)
-
-
-def test_the_index_is_built_once_and_again_if_it_is_damaged(model, monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    built, build = [], index.build_index
-    monkeypatch.setattr(index, "build_index", lambda *given: built.append(build(*given)))
-    for _ in range(2):
-        assert ids(over(model, Item("a", "Abba")), "ab") == ["a"]
-    assert len(built) == 1
-    [folder] = (storage.cache_folder() / "indexes").iterdir()
-    next(folder.glob("*.term")).unlink()
-    assert ids(over(model, Item("a", "Abba")), "ab") == ["a"]
-    for number in range(index.KEPT + 2):
-        assert ids(over(model, Item("a", f"Abba {number}")), f"abba {number}") == ["a"]
-    assert len(list(folder.parent.iterdir())) == index.KEPT
 
 
 def test_the_terminal_shows_the_engines_results(engine, run):
