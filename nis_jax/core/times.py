@@ -44,6 +44,8 @@ def milliseconds(value: object) -> int:
 
 
 def _from_text(text: str) -> datetime.date | float:
+    if text[10:11] == "T" and text[-1] == "Z":  # The usual spelling, of which a history has many.
+        return datetime.datetime.fromisoformat(text)
     if partial := _YEAR_OR_MONTH.fullmatch(text):  # Old releases have only a year or a month.
         return datetime.date(int(partial[1]), int(partial[2] or 1), 1)
     if _EIGHT_DIGITS.fullmatch(text):

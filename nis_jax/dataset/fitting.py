@@ -10,9 +10,16 @@ from nis_jax.core.lists import Features, Lists, pair_key, split_key
 from nis_jax.core.times import DAY_MS
 from nis_jax.dataset.counting import MIN_PEOPLE
 from nis_jax.features.compute import item_features
-from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
+from nis_jax.features.schema import (
+    MOST_QUANTILES,
+    Feature,
+    Kind,
+    Level,
+    Provider,
+    Schema,
+    quantiles,
+)
 
-MOST_QUANTILES = 1000
 MOST_CATEGORIES = 255
 MIN_ITEMS = 2
 """A category of one item would only be its ID again."""
@@ -40,14 +47,6 @@ def fitted(schema: Schema, lists: Lists, shown: Catalog) -> Fitted:
             feature = feature._replace(centre=float(np.nanmax(raw, initial=1 / DAY_MS)))
         features.append(feature._replace(for_intent=feature.for_intent or is_of_request))
     return Fitted(tuple(features), scales)
-
-
-def quantiles(values: Float[np.ndarray, " n"], count: int = MOST_QUANTILES) -> list[float]:
-    known = values[~np.isnan(values)]
-    if not len(known):
-        return []
-    levels = (np.arange(count) + 0.5) / count
-    return list(map(float, np.quantile(known, levels, method="lower")))
 
 
 def _pooled(values: Float[np.ndarray, " n"], person: Int[np.ndarray, " n"]) -> list[float]:
