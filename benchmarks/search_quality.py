@@ -50,7 +50,7 @@ class Study:
     def histories(self) -> dict[str, nis_jax.History]:
         return histories_of(self.strangers)
 
-    def run(self, world: str, seed: int, history: bool = True) -> Path:
+    def dataset(self, world: str, seed: int, history: bool) -> Path:
         """A small world's seed also picks its people."""
         people_seed = FIRST_TRAINING_SEED + (seed + 1) * (world == "small")
         dataset = self.given.folder / f"{world}-{people_seed}{'' if history else '-anonymous'}"
@@ -59,6 +59,10 @@ class Study:
             logs = people.searches if history else people.searches.drop_columns("user_id")
             data = Data([logs], self.file, history=people.plays if history else None)
             data.prepare_into(epath.Path(dataset), False, Monitor())
+        return dataset
+
+    def run(self, world: str, seed: int, history: bool = True) -> Path:
+        dataset = self.dataset(world, seed, history)
         out = dataset.with_name(f"{dataset.name}-run-{seed}")
         nis_jax.train(dataset, out=out, seed=seed, quiet=True)
         return out
