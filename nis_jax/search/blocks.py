@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from nis_jax.core.catalog import PODCAST, UNKNOWN_INTENT
 from nis_jax.core.lists import Lists
 from nis_jax.core.request import Request
 from nis_jax.features.compute import featurized, unanswered
@@ -38,6 +39,9 @@ def ranked(
         creator = model.audience.creators.of_item[found.item]
         lists = with_history(lists, found.item, creator, [listener], model.audience)
     relevance, podcast_probability = model.score_list(lists, _table(stock, lists, found))
+    if podcast_probability is not None:
+        intents = model.catalog.intent[found.item]
+        podcast_probability = _given_the_hits(podcast_probability, sigmoid(relevance), intents)
 
     order, relevance = arrange(lists, relevance, model.catalog)
     if found.pinned:
@@ -53,6 +57,15 @@ def ranked(
     played = lists.pair_features.get("item_plays", np.zeros(len(order)))[shown] > 0
     scores = sigmoid(relevance)
     return Block(found.item[shown], scores, played, podcast_probability, explanations)
+
+
+def _given_the_hits(
+    podcast: float, scores: Float[np.ndarray, " n"], intents: Int[np.ndarray, " n"]
+) -> float:
+    """The intent head cannot know what this catalog holds, so it speaks only for the chance
+    that the wanted item is none of these."""
+    known = float(scores @ (intents != UNKNOWN_INTENT))
+    return (float(scores @ (intents == PODCAST)) + max(1 - known, 0) * podcast) / max(known, 1)
 
 
 def _table(stock: Stock, lists: Lists, found: Found) -> ItemTable:
