@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -25,9 +26,14 @@ class Files(NamedTuple):
     rules: str | None = None
     cache: bool = True
 
-    def opened(self) -> Engine:
+    def opened(self, compiled: bool = False) -> Engine:
+        """`compiled` readies the model's every shape, on another core, while the index is built."""
         rules = Rules.read(self.rules) if self.rules else None
-        engine = Engine(load(self.run, self.catalog, self.config, options=self.options), self.cache)
+        model = load(self.run, self.catalog, self.config, options=self.options)
+        with ThreadPoolExecutor(1) as beside:
+            compiling = beside.submit(model.compile if compiled else lambda: None)
+            engine = Engine(model, self.cache)
+            compiling.result()
         return engine if rules is None else engine.with_rules(rules)
 
     def model_folder(self) -> epath.Path:

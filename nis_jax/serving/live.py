@@ -134,8 +134,7 @@ class LiveEngine:
             self._monitor.notice(f"Still serving the old model and catalog: {problem}")
 
     def _open(self) -> Engine:
-        engine = self._given.opened()
-        engine.model.compile()
+        engine = self._given.opened(compiled=True)
         engine.search("warm up")
         return engine
 
