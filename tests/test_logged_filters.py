@@ -57,3 +57,13 @@ def test_a_prefix_is_counted_under_any_filter_but_one_by_type(log):
     [lists] = log.parts
     counts = Timeline(lists, np.zeros(len(lists), int), log.catalog, has_time=False).counts()
     assert counts["prefix_lists"].sums.tolist() == [15]
+
+
+@pytest.mark.parametrize("version", "cd")
+def test_a_click_on_any_version_of_a_song_is_a_click_on_its_one_hit(version):
+    row = {"session_id": "s", "prefix": "love", "item_id": version, "click": 1}
+    log = read_log([pa.Table.from_pylist([row])], CATALOG, ReadOptions(catalog_distinct="isrc"))
+    counted = [(np.arange(1), ClickCounts())]
+    lists, catalog = retrieved(log.parts[0], counted, log.catalog, People(log.served))
+    assert [catalog.title[item] for item in lists.item[lists.clicked]] == ["Love C"]
+    assert lists.missed.tolist() == [0]

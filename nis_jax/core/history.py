@@ -1,6 +1,5 @@
 """What people have played."""
 
-import math
 import numbers
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,11 +31,12 @@ class History:
         if len(item_ids) > MOST_PLAYS:
             raise NisError(f"A history has {len(item_ids):,} rows; the limit is {MOST_PLAYS:,}.")
         number_of: dict[str, int] = {}
-        numbers = [number_of.setdefault(_checked_id(each), len(number_of)) for each in item_ids]
+        item_ids = [each if type(each) is str else _checked_id(each) for each in item_ids]
+        numbers = [number_of.setdefault(each, len(number_of)) for each in item_ids]
         self.item_ids = list(number_of)
         self.item = np.array(numbers, np.int32)
         self.time = np.array(list(map(_checked_time, times)), np.int64)
-        self.count = np.array(list(map(_checked_count, counts)), np.float32)
+        self.count = np.array([1 if n is None else _checked_count(n) for n in counts], np.float32)
         self.prepared: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         """What each model that has met it has worked out from it."""
 
@@ -154,10 +154,9 @@ def _checked_time(value: Any) -> int:
 
 
 def _checked_count(value: Any) -> float:
-    if value is None:
-        return 1.0
-    if isinstance(value, numbers.Real) and math.isnan(value):
-        return 1.0
-    if isinstance(value, numbers.Real) and 0 <= float(value) <= MOST_COUNT:
-        return float(value)
+    if isinstance(value, int | float | numbers.Real):  # The last alone is slow to test.
+        if 0 <= value <= MOST_COUNT:  # type: ignore[operator]
+            return float(value)
+        if value != value:
+            return 1.0
     raise NisError(f"A count in a history is {value!r:.60}; expected a number from 0 up.")

@@ -58,4 +58,5 @@ def retrieved(
             )
 
     lists = with_counts(with_found(logged, found), catalog, counted)
-    return as_matched(relabelled(people.featurized(lists, catalog, known), logged), catalog)
+    lists = people.featurized(lists, catalog, known)
+    return as_matched(relabelled(lists, logged, people.served), catalog)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Int
 
-from nis_jax.core.catalog import NO_ITEM
+from nis_jax.core.catalog import NO_ITEM, Catalog
 from nis_jax.core.lists import Lists, changes, latest, pair_key
 from nis_jax.features.inputs import MAX_PREFIX
 
@@ -39,18 +39,32 @@ def with_wanted(lists: Lists) -> Lists:
     return replace(lists, wanted=wanted)
 
 
-def relabelled(candidates: Lists, logged: Lists) -> Lists:
+def as_songs(lists: Lists, served: Catalog) -> Lists:
+    """With one item standing for all those that `distinct` makes one hit."""
+    if served.groups is None:
+        return lists
+    group = served.groups.of_item
+
+    def first(item: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        is_served = (item != NO_ITEM) & (item < len(group))
+        return np.where(is_served, group.take(item, mode="clip"), item)
+
+    return replace(lists, item=first(lists.item), wanted=first(lists.wanted))
+
+
+def relabelled(candidates: Lists, logged: Lists, served: Catalog) -> Lists:
     """Labels other candidates for the requests of `logged`, which index the same catalog.
 
     A clicked item is not added where it is no candidate: it would stand out as the answer.
     """
-    keys = pair_key(candidates.owner, candidates.item)
+    item, logged = as_songs(candidates, served).item, as_songs(logged, served)
+    keys = pair_key(candidates.owner, item)
 
     def among(pairs: Bool[np.ndarray, " pairs"]) -> Bool[np.ndarray, " candidates"]:
         return np.isin(keys, pair_key(logged.owner[pairs], logged.item[pairs]))
 
     clicked = among(logged.clicked)
-    label = among(logged.label) | (candidates.item == logged.wanted[candidates.owner])
+    label = among(logged.label) | (item == logged.wanted[candidates.owner])
     missed = logged.missed + logged.count(logged.clicked) - candidates.count(clicked)
     return replace(candidates, clicked=clicked, label=label, missed=missed.astype(np.int32))
 

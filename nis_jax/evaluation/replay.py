@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.core.catalog import NO_ITEM
+from nis_jax.core.catalog import NO_ITEM, Catalog
 from nis_jax.core.errors import NisError
 from nis_jax.core.lists import Lists, pair_key, split_key
+from nis_jax.dataset.labels import as_songs
 from nis_jax.evaluation import slices
 from nis_jax.evaluation.baselines.ranker import Ranker
 from nis_jax.evaluation.comparison import compare
@@ -51,7 +52,9 @@ def replay(options: Options, monitor: Monitor) -> Replay:
             hits[name] = selection.lists
         else:
             hits[name] = _served(baselines.ranker(name, first.catalog), first)
-    return Replay(runs, selection, {k: _judged(v, selection.lists) for k, v in hits.items()})
+    served = selection.people.served
+    judged = {name: _judged(each, selection.lists, served) for name, each in hits.items()}
+    return Replay(runs, selection, judged)
 
 
 def summarize_replay(
@@ -75,14 +78,15 @@ def summarize_replay(
     return result
 
 
-def _judged(hits: Lists, asked: Lists) -> Lists:
+def _judged(hits: Lists, asked: Lists, served: Catalog) -> Lists:
     """`missed` becomes every wanted item that is not among the hits, clicked there or later."""
+    item, asked = as_songs(hits, served).item, as_songs(asked, served)
     named = np.flatnonzero(asked.wanted != NO_ITEM)
     wanted = np.union1d(
         pair_key(asked.owner[asked.label], asked.item[asked.label]),
         pair_key(named, asked.wanted[named]),
     )
-    label = np.isin(pair_key(hits.owner, hits.item), wanted)
+    label = np.isin(pair_key(hits.owner, item), wanted)
     total = np.bincount(split_key(wanted)[0], minlength=len(asked)).clip(min=1)
     return replace(hits, label=label, missed=(total - hits.count(label)).astype(np.int32))
 

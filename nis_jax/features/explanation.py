@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.lists import Lists
 from nis_jax.features.built_in import BUILT_IN
 from nis_jax.features.compute import item_features
+from nis_jax.features.inputs import pad_rows, padded_size
 from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
 from nis_jax.features.signals import given_values
 from nis_jax.model.head_inputs import affinity
@@ -47,8 +49,9 @@ def _affinities(lists: Lists, embeddings: np.ndarray) -> list[Any]:
     """The cosine of each item's embedding with the taste, as the scorer works it out."""
     if "taste" not in lists.pair_features:
         return []
-    row, pool = lists.pair_features["taste"][None], lists.request_features["taste_pool"]
-    values = np.asarray(affinity(embeddings, pool, row))[0]
+    row, pool = lists.pair_features["taste"], lists.request_features["taste_pool"]
+    padded = pad_rows(row, padded_size(len(row), 64))  # Each length would compile again.
+    values = np.asarray(jax.jit(affinity)(embeddings, pool, padded[None]))[0, : len(row)]
     return [round(float(cosine) / 2, 3) if is_known else None for is_known, cosine, *_ in values]
 
 

@@ -65,15 +65,17 @@ class Listening:
         self, catalog: Catalog, creators: Creators, plays: Plays, trusts_untimed: bool = True
     ) -> None:
         is_listed = plays.item < len(catalog)
-        listed = plays.item * is_listed
-        creator = np.where(is_listed, creators.of_item[listed], NO_CREATOR)
+        listed = plays.item[is_listed]
+        creator, is_podcast = np.full(len(plays), NO_CREATOR, np.int32), np.zeros(len(plays), bool)
+        creator[is_listed] = creators.of_item[listed]
+        is_podcast[is_listed] = catalog.intent[listed] == PODCAST
         person, time = plays.owner, plays.time.astype(np.float64)
         counted = plays.count * (trusts_untimed | (plays.time != NO_TIME))
         keys = _keys(person, plays.item, creator)
         amounts = {
             "played": counted,
             "listed": counted * is_listed,
-            "podcast": counted * is_listed * (catalog.intent[listed] == PODCAST),
+            "podcast": counted * is_podcast,
         }
         kinds = dict.fromkeys((count.by, count.events) for count in PERSONAL_COUNTS.values())
         self._counters = {(by, of): Counter(keys[by], time, amounts[of]) for by, of in kinds}

@@ -18,6 +18,9 @@ from nis_jax.search.arrange import arrange
 from nis_jax.search.changes import Stock
 from nis_jax.search.path import as_matched, with_found
 
+INTENT_HEAD_WEIGHT = 0.03
+"""It counts as a hit with this score."""
+
 
 class Block(NamedTuple):
     """Best first."""
@@ -62,10 +65,9 @@ def ranked(
 def _given_the_hits(
     podcast: float, scores: Float[np.ndarray, " n"], intents: Int[np.ndarray, " n"]
 ) -> float:
-    """The intent head cannot know what this catalog holds, so it speaks only for the chance
-    that the wanted item is none of these."""
-    known = float(scores @ (intents != UNKNOWN_INTENT))
-    return (float(scores @ (intents == PODCAST)) + max(1 - known, 0) * podcast) / max(known, 1)
+    """The intent head cannot know what this catalog holds, so it decides only among weak hits."""
+    of_podcasts, of_all = scores @ (intents == PODCAST), scores @ (intents != UNKNOWN_INTENT)
+    return float((of_podcasts + INTENT_HEAD_WEIGHT * podcast) / (of_all + INTENT_HEAD_WEIGHT))
 
 
 def _table(stock: Stock, lists: Lists, found: Found) -> ItemTable:
