@@ -1,7 +1,7 @@
 """The step after the scorer: three rules for what a model cannot learn from clicks."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from nis_jax.core import text
 from nis_jax.core.catalog import Catalog
@@ -19,8 +19,10 @@ def arrange(
     """One list's order, and its scores in that order, raised where a rule moved an item up."""
     if one.prefix[0].strip():
         likelihood = one.pair_features["match_likelihood"]
-        popularity = np.array([catalog.popularity[item] or 0 for item in one.item.tolist()])
-        relevance = _better_matches_first(relevance, likelihood, popularity, _has_evidence(one))
+        kinds = [hash((catalog.type[i], catalog.popularity[i] or 0)) for i in one.item.tolist()]
+        relevance = _better_matches_first(
+            relevance, likelihood, np.array(kinds), _has_evidence(one)
+        )
         order = _with_an_exact_name_in_sight(np.lexsort((-likelihood, -relevance)).tolist(), one)
     else:  # An empty box offers the person's recent choices, in that order.
         order = list(range(len(relevance)))
@@ -41,11 +43,11 @@ def _has_evidence(one: Lists) -> Bool[np.ndarray, " found"]:
 def _better_matches_first(
     relevance: Float[np.ndarray, " found"],
     likelihood: Float[np.ndarray, " found"],
-    popularity: Float[np.ndarray, " found"],
+    kind: Int[np.ndarray, " found"],
     has_evidence: Bool[np.ndarray, " found"],
 ) -> Float[np.ndarray, " found"]:
-    """No item is below one that matches worse, is no more popular, and has nothing else for it."""
-    is_beaten = (likelihood[:, None] > likelihood) & (popularity[:, None] >= popularity)
+    """No item is below one of its kind that matches worse and has nothing else for it."""
+    is_beaten = (likelihood[:, None] > likelihood) & (kind[:, None] == kind)
     beaten = np.where(is_beaten & ~has_evidence, relevance, -np.inf)
     return np.maximum(relevance, beaten.max(axis=1, initial=-np.inf))
 
