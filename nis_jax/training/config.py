@@ -77,7 +77,8 @@ class TrainingConfig:
         # Trained weights need no more than three: many more would make them forget.
         fewest_steps = self.validations if is_warm else 300
         examples = max(min(3 * lists, budget), lists, fewest_steps * batch_size)
-        longest = MOST_CANDIDATES if accelerated or examples < 100_000 else CPU_CANDIDATES
+        has_time = accelerated or (examples < 100_000 and not is_warm)
+        longest = MOST_CANDIDATES if has_time else CPU_CANDIDATES
         return replace(
             self,
             steps=self.steps or math.ceil(examples / batch_size),
