@@ -58,6 +58,12 @@ def one_bucket(monkeypatch):
     monkeypatch.setattr(buckets, "BUCKETS_IF_DEEP", 1)
 
 
+@pytest.fixture
+def new_weights_are_kept(monkeypatch):
+    """A test's log is too small to show that they beat the ones that it starts from."""
+    monkeypatch.setattr("nis_jax.training.loop.Trainer.has_improved_on", lambda *_: True)
+
+
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
     """A folder with a catalog, simulated logs, their dataset, and a config for short runs."""

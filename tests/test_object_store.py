@@ -12,6 +12,7 @@ from nis_jax import NisError
 from nis_jax.runtime import locking
 
 
+@pytest.mark.usefixtures("new_weights_are_kept")
 def test_logs_datasets_and_runs(bucket, home):
     (bucket / "in/logs.csv").write_bytes((home / "logs/first.csv").read_bytes())
     nis("prepare", bucket / "in/*.csv", "--out", bucket / "d")

@@ -39,6 +39,7 @@ def state(path):
     )
 
 
+@pytest.mark.usefixtures("new_weights_are_kept")
 def test_a_run_replaced_from_itself_is_served_until_its_replacement_is_whole(home):
     run, current = home / "run", home / "current"
     current.symlink_to(run)

@@ -36,11 +36,11 @@ SHOWN = [WORST, BEST]
 def runs_rank_by_the_alphabet(monkeypatch):
     """So each gain is known: against the logged order, `BEST` wins and `WORST` loses."""
 
-    def ranker_for(_, catalog):
+    def ranker_for(_, catalog, embeddings):
         place = np.unique(catalog.title, return_inverse=True)[1]
         return lambda lists: Prediction(-place[lists.item].astype(float))
 
-    monkeypatch.setattr("nis_jax.evaluation.evaluate.model_ranker", ranker_for)
+    monkeypatch.setattr("nis_jax.evaluation.runs.model_ranker", ranker_for)
 
 
 def write_log(path, searches, timed=True):
@@ -87,7 +87,7 @@ def hours_of(selection):
 
 def clicks_known(run, selection):
     """For each list in order of time, how many clicks the run's counts hold."""
-    lists = run.counted(selection.lists, selection.catalog, "test")
+    lists = run.counted(selection.lists, selection.catalog, "test", selection.people)
     logs = lists.request_features["all_clicks"].astype(float)
     return np.expm1(logs)[np.argsort(lists.time)].round().tolist()
 

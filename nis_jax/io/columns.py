@@ -42,7 +42,7 @@ class Columns:
                 name = f'"{header[places[name]]}"' if name.startswith("own_column") else name
                 raise NisError(f"{file} has two {name} columns (found: {found}). Remove one.")
             given = self.given(name, renamed)
-            may_be_for_others = _is_shared(name) and f"{self.kind}.{name}" not in renamed
+            may_be_for_others = self._is_shared(name) and f"{self.kind}.{name}" not in renamed
             if given and key not in map(column_key, given) and not may_be_for_others:
                 wanted = " or ".join(f'"{theirs}"' for theirs in given)
                 raise NisError(
@@ -60,7 +60,11 @@ class Columns:
         """What the user says that this kind of file calls a column."""
         for_all = as_names(renamed.get(name, []))
         for_this_kind = as_names(renamed.get(f"{self.kind}.{name}", []))
-        return for_this_kind + for_all if _is_shared(name) else for_all + for_this_kind
+        return for_this_kind + for_all if self._is_shared(name) else for_all + for_this_kind
+
+    def _is_shared(self, name: str) -> bool:
+        """Whether a plain `--column` for it may be meant for another kind of file."""
+        return name in LOG.names and (name in CATALOG.names or self.kind == HISTORY.kind)
 
     def _spellings(self, renamed: Renamed) -> dict[str, list[str]]:
         """The keys that each column may have, best first."""
@@ -74,10 +78,6 @@ class Columns:
 
 def as_names(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def _is_shared(name: str) -> bool:
-    return sum(name in each.names for each in (LOG, CATALOG, HISTORY)) > 1
 
 
 LOG = Columns(

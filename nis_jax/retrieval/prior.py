@@ -8,6 +8,8 @@ from nis_jax.features.schema import mid_ranks
 
 RANGE = 1e7
 """The prior is at most this many times the least."""
+CLICKS_TO_BELIEVE = 20
+"""With fewer, what a type and level of popularity has had says less than the guess does."""
 
 
 def prior(catalog: Catalog, clicks: Float[np.ndarray, " items"]) -> Float[np.ndarray, " items"]:
@@ -22,6 +24,7 @@ def prior(catalog: Catalog, clicks: Float[np.ndarray, " items"]) -> Float[np.nda
     kinds = {kind: number for number, kind in enumerate(dict.fromkeys(catalog.type))}
     group = np.array([kinds[kind] for kind in catalog.type]) * (level.max() + 1) + level
     guess *= max(clicks.sum(), 1) / guess.sum()
-    usual = guess * ((np.bincount(group, clicks) + 1) / (np.bincount(group, guess) + 1))[group]
+    got, guessed = (np.bincount(group, each) + CLICKS_TO_BELIEVE for each in (clicks, guess))
+    usual = guess * (got / guessed)[group]
     expected: np.ndarray = clicks + 2 * usual / (1 + usual)
     return np.maximum(expected, expected.max() / RANGE)
