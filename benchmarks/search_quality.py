@@ -126,9 +126,9 @@ class Study:
                 )
 
     def lambdamart(self) -> None:
-        """`nis evaluate --engine` on all of the strangers' searches."""
+        """`nis evaluate --engine` on the strangers' searches. Its trees take long to grow."""
         result = nis_jax.evaluate(
-            [self.run("large", seed) for seed in self.given.seeds],
+            [self.run(self.given.trees_world, seed) for seed in self.given.seeds],
             data=self.strangers.searches,
             history=self.strangers.plays,
             engine=True,
@@ -156,6 +156,7 @@ if __name__ == "__main__":
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--searches", type=int, default=1000, help="How many to type again.")
+    parser.add_argument("--trees-world", choices=WORLDS, default="large", help="LambdaMART's.")
     parser.add_argument("--meilisearch", default="meilisearch", help="The program.")
     arguments = parser.parse_args()
     devices.configure_process()
