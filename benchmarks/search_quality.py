@@ -129,7 +129,7 @@ class Study:
         """`nis evaluate --engine` on the strangers' searches. Its trees take long to grow."""
         result = nis_jax.evaluate(
             [self.run(self.given.trees_world, seed) for seed in self.given.seeds],
-            data=self.strangers.searches,
+            data=self.strangers.searches[:: len(self.strangers.searches) // self.given.searches],
             history=self.strangers.plays,
             engine=True,
             baselines="lambdamart-counts,lambdamart",
