@@ -51,6 +51,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path):
         ("item_id\na1\n", "user_id"),
         ("user_id,item_id,count\nann,a1,often\n", "often"),
         ("user_id,item_id,timestamp\nann,a1,soon\n", "soon"),
+        ("user_id,item_id,count\nann,a1,1.200\n", "between thousands"),
+        ("user_id,item_id,timestamp\nann,a1,46044.127\n", "day numbers"),
         ("user_id,item_id\nann,spotify:a1\n", "use the same IDs"),
     ],
 )

@@ -24,6 +24,7 @@ from nis_jax.io.tally import Tally
 ROWS_AT_ONCE = 1_000_000
 ROUNDINGS = (DAY_MS, 3_600_000, 60_000, 1000)
 FEWEST_TO_TELL_ROUNDING = 10
+SPREADSHEET_DAYS = "35000 AND 55000"
 
 _COUNT = 'try_cast("count" AS DOUBLE)'
 _CHECKS = [
@@ -33,6 +34,11 @@ _CHECKS = [
         "count",
         f"NOT {is_null('count')} AND NOT coalesce({_COUNT} BETWEEN 0 AND {MOST_COUNT}, false)",
         "a number from 0 up, or nothing",
+    ),
+    Check(
+        "count",
+        r"""regexp_full_match("count"::TEXT, '[1-9]\d{0,2}\.\d\d0')""",
+        "no mark between thousands, and no 0 at the end of three decimals",
     ),
 ]
 _VALUES = f"""
@@ -60,6 +66,12 @@ def opened_history(given: PathOrFrame, options: ReadOptions, tally: Tally) -> It
         rows, kept = (database.value(f"SELECT count() FROM {t}") for t in ("written", "plays"))
         if not kept:
             raise NisError(f"{files[0]} has no plays. Expected a user_id and an item_id on a row.")
+        timed = f"FROM plays WHERE time <> {NO_TIME}"
+        if database.value(f"SELECT bool_and(time / 1000 BETWEEN {SPREADSHEET_DAYS}) {timed}"):
+            raise NisError(
+                f"{files[0]}: the timestamps look like a spreadsheet's day numbers. Save them as "
+                "dates, as in 2024-05-31 14:00:07."
+            )
         tally.read["history rows"] = rows
         tally.set_aside["history rows with no user, no item or a count of 0"] = rows - kept
         yield database
