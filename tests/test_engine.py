@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 from helpers import ROOT, nis, random_texts, whole
 
@@ -66,8 +67,10 @@ def test_every_case_is_first(either, others):
 
 def test_the_built_in_weights_rank_above_retrieval_alone(demo):
     people = population(demo.model.catalog, 12, 400, seed=9, plays=300)
-    plays = people.plays.to_pandas().groupby("user_id")
-    histories = {user: nis_jax.History(rows) for user, rows in plays}
+    histories = {
+        user: nis_jax.History(people.plays.filter(pc.field("user_id") == user))
+        for user in people.plays["user_id"].unique().to_pylist()
+    }
 
     def mrr(engine):
         gains = []

@@ -5,7 +5,6 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas
 import pyarrow as pa
 import pytest
 
@@ -32,7 +31,7 @@ CROWD = [
 @pytest.fixture(scope="module")
 def engine():
     columns = ["item_id", "title", "creator", "type", "popularity"]
-    return Engine.open(catalog=pandas.DataFrame(NAMED + CROWD, columns=columns))
+    return Engine.open(catalog=pa.table(list(zip(*NAMED, *CROWD, strict=True)), columns))
 
 
 def plays(item_id, count=20, days_ago=1):
@@ -137,7 +136,6 @@ def test_every_form_of_a_history_gives_the_same_results(engine):
     rows = plays("quarry", 4)
     forms = [
         pa.Table.from_pylist(rows),
-        pandas.DataFrame(rows),
         [row | {"timestamp": row["timestamp"].isoformat()} for row in rows],
         [row | {"timestamp": row["timestamp"].timestamp()} for row in reversed(rows)],
     ]
