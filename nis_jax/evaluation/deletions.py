@@ -4,15 +4,8 @@ import functools
 import unicodedata
 from os.path import commonprefix
 
-_TWO_KEY_VOWELS = {
-    "WA": "O-A",
-    "WAE": "O-AE",
-    "OE": "O-I",
-    "WEO": "U-EO",
-    "WE": "U-E",
-    "WI": "U-I",
-    "YI": "EU-I",
-}
+from nis_jax.matching.spelling import TWO_KEY_VOWELS
+
 _CONVERTED_FROM = {"HIRAGANA": {"LATIN", "FULLWIDTH"}}
 _CONVERTED_FROM["KATAKANA"] = _CONVERTED_FROM["HIRAGANA"] | {"HIRAGANA"}
 _CONVERTED_FROM["CJK"] = _CONVERTED_FROM["KATAKANA"] | {"KATAKANA", "BOPOMOFO"}
@@ -49,7 +42,7 @@ def _hangul_keys(letter: str) -> str:
     script, *rest = unicodedata.name(letter, "").split(" ")
     if script != "HANGUL" or len(rest) != 2:
         return letter
-    names = _TWO_KEY_VOWELS.get(rest[1], rest[1]).split("-")
+    names = TWO_KEY_VOWELS.get(rest[1], rest[1]).split("-")
     try:
         return "".join(unicodedata.lookup(f"HANGUL LETTER {name}") for name in names)
     except KeyError:  # An archaic letter, which no keyboard has.

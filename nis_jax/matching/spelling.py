@@ -52,7 +52,7 @@ _SHORTHAND = regex.compile("|".join(f"({pattern})" for pattern in _SPELLED_OUT))
 _LONGHAND = ["", *_SPELLED_OUT.values()]
 _MAY_BE_SHORTHAND = re.compile(r"[$@&+']|!\w| n ")
 _APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ´`", "'"))
-_TWO_KEY_VOWELS = {
+TWO_KEY_VOWELS = {
     "WA": "O-A",
     "WAE": "O-AE",
     "OE": "O-I",
@@ -81,7 +81,7 @@ class _UnifiedForms(dict[int, str]):
             form = chr(code + _KATAKANA_TO_HIRAGANA)
         elif "\u1161" <= form <= "\u1175" or "\u11a8" <= form <= "\u11c2":
             script = script.replace("JONGSEONG", "CHOSEONG")
-            keys = _TWO_KEY_VOWELS.get(letters, letters).split("-")
+            keys = TWO_KEY_VOWELS.get(letters, letters).split("-")
             form = "".join(unicodedata.lookup(f"{script} {key}") for key in keys)
         elif form in _ARABIC_VARIANTS:
             form = _ARABIC_VARIANTS[form]
