@@ -12,7 +12,7 @@ from nis_jax.dataset.data import Data
 from nis_jax.evaluation.evaluate import Options
 from nis_jax.evaluation.outputs import evaluate_and_write
 from nis_jax.io.config_file import ConfigFile, PathOrTables
-from nis_jax.io.files import PathOrFrame
+from nis_jax.io.finding import PathOrFrame
 from nis_jax.io.options import ReadOptions
 from nis_jax.model.model import Model
 from nis_jax.model.saved import load

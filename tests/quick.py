@@ -6,14 +6,12 @@ import shutil
 import tomllib
 from contextlib import contextmanager
 
-import fsspec
 import pytest
 from etils import epath
-from fsspec.implementations.memory import MemoryFileSystem
 from helpers import Notices, built_once, write_csv
 
 from nis_jax.dataset.data import Data
-from nis_jax.runtime import locking, storage
+from nis_jax.runtime import storage
 from nis_jax.training import loop
 from nis_jax.training.config import DEFAULT
 from nis_jax.training.run import train
@@ -98,29 +96,3 @@ def survives(changes, folder, work):
     except Killed:
         return False
     return True
-
-
-class StandIn(MemoryFileSystem):
-    protocol = ("gs", "gcs")
-
-    @classmethod
-    def _strip_protocol(cls, path):
-        return super()._strip_protocol(str(path).split("://")[-1])
-
-    def glob(self, path, **options):
-        return [name.lstrip("/") for name in super().glob(path, **options)]
-
-    def mv(self, *_, **__):
-        raise AssertionError("An object store cannot rename.")
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    """A gs:// path, on a stand-in that keeps its objects in memory."""
-    for protocol in StandIn.protocol:
-        fsspec.register_implementation(protocol, StandIn, clobber=True)
-    monkeypatch.setattr(locking, "LEASE_SECONDS", 0.1)
-    assert isinstance(epath.Path("gs://bucket")._backend.fs("gs://bucket"), StandIn)
-    StandIn.store.clear()
-    StandIn.pseudo_dirs[:] = [""]
-    return epath.Path("gs://bucket")

@@ -15,7 +15,8 @@ from nis_jax.core.catalog import Catalog, Item
 from nis_jax.io.cells import as_list
 from nis_jax.io.columns import LOG
 from nis_jax.io.database import open_database
-from nis_jax.io.files import find_files, open_table
+from nis_jax.io.files import open_table
+from nis_jax.io.finding import find_files
 from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import read_log

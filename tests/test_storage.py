@@ -5,8 +5,9 @@ import stat
 
 import pytest
 from etils import epath
+from fake_gcs import bucket, store
 from helpers import nis
-from quick import bucket, survives, write_log
+from quick import survives, write_log
 
 from nis_jax import NisError
 from nis_jax.core.errors import describe

@@ -1,6 +1,7 @@
 """The `nis` command."""
 
 import io
+import logging
 import os
 import signal
 import sys
@@ -10,7 +11,7 @@ from typing import Annotated
 import typer
 
 from nis_jax.cli import data, demo, evaluate, people, search, train
-from nis_jax.core.errors import NisError, describe
+from nis_jax.core.errors import NisError, describe, is_from_a_bucket
 
 COMMANDS: list[Callable[..., None]] = [
     demo.demo,
@@ -64,13 +65,16 @@ def main(*commands: Callable[..., None]) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Other hosts write to the same bucket, so a cached listing would be stale.
     os.environ.setdefault("FSSPEC_GCS", '{"cache_timeout": 0}')
+    logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs a traceback, and then raises.
     # Arrow's thread would get a malloc arena before `configure_process` can limit them.
     os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app(*commands)()
-    except (NisError, OSError) as error:
+    except Exception as error:
+        if not isinstance(error, NisError | OSError) and not is_from_a_bucket(error):
+            raise
         from nis_jax.cli.console import printable
 
         code = getattr(error, "exit_code", 1)

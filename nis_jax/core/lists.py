@@ -1,13 +1,12 @@
 """Labelled candidate lists, stored flat."""
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped, UInt64
+from jaxtyping import Bool, Float, Int, Shaped, UInt64
 
 from nis_jax.core.catalog import NO_ITEM, UNKNOWN_INTENT
 from nis_jax.core.request import Request
@@ -31,6 +30,8 @@ _BLANKS: dict[str, Any] = {"prefix": "", "filter": "", "intent": UNKNOWN_INTENT,
 
 Features = Mapping[str, np.ndarray]
 """Each feature's values by its name. NaN is a missing value."""
+PROPENSITY, WEIGHT, LABEL_SHARE = "(propensity)", "(weight)", "(label share)"
+"""These travel among the features, for `dataset.position`. No model reads them."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,21 @@ class Lists:
     def person(self) -> UInt64[np.ndarray, " lists"]:
         """Without a user, each session is taken for a person of its own."""
         return np.where(self.user != 0, self.user, self.session)
+
+    @property
+    def weight(self) -> Float[np.ndarray, " lists"]:
+        """How many lists each stands for, once its click is corrected for its rank."""
+        return self.request_features.get(WEIGHT, np.ones(len(self), np.float32))
+
+    def label_share(self, pairs: Int[np.ndarray, " n"] | slice) -> Float[np.ndarray, " n"]:
+        """Of its list's weight. It is below 1 where another relevant item was shown lower."""
+        if LABEL_SHARE not in self.pair_features:
+            return np.ones(len(self.item[pairs]), np.float32)
+        return self.pair_features[LABEL_SHARE][pairs].astype(np.float32)
+
+    def owner_of(self, pairs: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+        """`owner[pairs]`, without the memory that `owner` takes."""
+        return np.searchsorted(self.start, pairs, "right") - 1
 
     def count(self, pairs: Bool[np.ndarray, " pairs"]) -> Int[np.ndarray, " lists"]:
         return np.bincount(self.owner[pairs], minlength=len(self))
@@ -225,14 +241,6 @@ def read_range(blocks: Blocks, start: int, stop: int) -> Lists:
     return Lists.concatenate(parts)
 
 
-def spread_sample(blocks: Blocks) -> Lists:
-    """Up to 4,096 lists, from eight evenly spaced places."""
-    total = sum(blocks.sizes)
-    starts = [total * part // 8 for part in range(9)]
-    parts = (read_range(blocks, a, min(a + 512, b)) for a, b in itertools.pairwise(starts))
-    return Lists.concatenate(list(parts))
-
-
 def changes(*columns: np.ndarray) -> Bool[np.ndarray, " rows"]:
     """True on the first row, and on each that differs from the one before in any column."""
     changed = np.ones(len(columns[0]), bool)
@@ -254,3 +262,15 @@ def pair_key(
 
 def split_key(key: Int[np.ndarray, " n"]) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
     return key >> 32, key & 0xFFFFFFFF
+
+
+def looked_up(
+    wanted: Int[np.ndarray, " n"],
+    keys: Int[np.ndarray, " keys"],
+    values: Float[np.ndarray, " keys"],
+    default: float,
+) -> Float[np.ndarray, " n"]:
+    found = np.full(len(wanted), default, values.dtype)
+    is_there, order = np.isin(wanted, keys), np.argsort(keys, kind="stable")
+    found[is_there] = values[order[keys.searchsorted(wanted[is_there], sorter=order)]]
+    return found

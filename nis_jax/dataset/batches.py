@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from nis_jax.core import hashing
 from nis_jax.core.catalog import UNKNOWN_INTENT
 from nis_jax.core.lists import Blocks, Lists
-from nis_jax.dataset.schedule import Reader, Schedule
+from nis_jax.dataset.schedule import BUNDLE_HAS_RELEVANT, BUNDLE_KEY, Reader, Schedule
 from nis_jax.features.inputs import SHARED_ROW, AnyArray, Inputs, Items, spread
 from nis_jax.features.schema import Level
 from nis_jax.features.vocabulary import ItemTable
@@ -21,6 +21,8 @@ from nis_jax.features.vocabulary import ItemTable
 T = TypeVar("T")
 
 LISTS_AT_ONCE = 2**14
+WITHOUT_RELEVANT = 2
+"""The candidates kept of a list, if neither it nor its bundle has a relevant one."""
 SIGNAL_DROPOUT = 0.1
 """Each feature that a caller may not have is hidden from this share of lists."""
 
@@ -33,7 +35,7 @@ class Batch(NamedTuple):
     item_row: Int[AnyArray, "*lists candidates"]
     request: Float[AnyArray, "*lists columns"]
     pair: Float[AnyArray, "*lists candidates columns"]
-    label: Bool[AnyArray, "*lists candidates"]
+    label: Float[AnyArray, "*lists candidates"]
     pair_weight: Float[AnyArray, "*lists candidates"]
     intent: Int[AnyArray, "*lists"]
     weight: Float[AnyArray, "*lists"]  # 0 for a slot that holds no list.
@@ -51,9 +53,11 @@ class Batcher:
 
     def batch(self, lists: Lists, epoch: int, cells: Int[np.ndarray, " lists"], size: int) -> Batch:
         """`size` slots, with each list in its cell. Randomness is keyed by the list."""
-        draw = hashing.uniform(self.seed, epoch, lists.session, lists.turn)
-        key = (draw * 2**53).astype(np.int64)
-        lists, pair_weight = sampled(lists, self.candidates, key)
+        key = hashing.key(self.seed, epoch, lists.session, lists.turn).astype(np.int64)
+        # The lists of a bundle keep the same candidates, so that they still share them.
+        has_relevant = lists.request_features.get(BUNDLE_HAS_RELEVANT, True)
+        most = np.where(has_relevant, self.candidates, min(self.candidates, WITHOUT_RELEVANT))
+        lists, pair_weight = sampled(lists, most, lists.request_features.get(BUNDLE_KEY, key))
         lists = self._with_signals_hidden(lists, key)
         flat = cells[lists.owner] * self.candidates + lists.position
 
@@ -72,10 +76,10 @@ class Batcher:
             item_row=np.where(by_pair(dropped), SHARED_ROW, inputs.item_row),
             request=inputs.request,
             pair=inputs.pair,
-            label=by_pair(lists.label),
+            label=by_pair(lists.label * lists.label_share(slice(None))),
             pair_weight=by_pair(pair_weight),
             intent=by_list(lists.intent, UNKNOWN_INTENT),
-            weight=by_list((lists.length > 0).astype(np.float32), 0),
+            weight=by_list((lists.length > 0) * lists.weight, 0),
         )
 
     def _with_signals_hidden(self, lists: Lists, key: Int[np.ndarray, " lists"]) -> Lists:
@@ -93,7 +97,7 @@ class Batcher:
 
 
 def sampled(
-    lists: Lists, most: int, key: Int[np.ndarray, " lists"]
+    lists: Lists, most: Int[np.ndarray, " lists"] | int, key: Int[np.ndarray, " lists"]
 ) -> tuple[Lists, Float[np.ndarray, " pairs"]]:
     """Cuts long lists down. Each kept pair is weighted by the pairs of its label that it
     stands for, so the expected loss, and with it the scores' calibration, is unchanged."""

@@ -31,21 +31,28 @@ class Events(NamedTuple):
     owner: Int[np.ndarray, " events"]
     """The list at which each happened."""
     item: Int[np.ndarray, " events"]
+    amount: Float[np.ndarray, " events"]
+    """1, unless choices are corrected for their rank."""
+
+    def where(self, keep: np.ndarray) -> "Events":
+        return Events._make(column[keep] for column in self)
 
 
 def _pairs(lists: Lists, chosen: Bool[np.ndarray, " pairs"]) -> Events:
     pairs = np.flatnonzero(chosen)
-    return Events(np.searchsorted(lists.start, pairs, "right") - 1, lists.item[pairs])
+    owner = lists.owner_of(pairs)
+    return Events(owner, lists.item[pairs], lists.weight[owner] * lists.label_share(pairs))
 
 
 def _wanted(lists: Lists) -> Events:
     """Items that were relevant in a list, or that its search went on to click."""
-    shown, later = _pairs(lists, lists.label), np.flatnonzero(lists.wanted != NO_ITEM)
-    return Events(np.append(shown.owner, later), np.append(shown.item, lists.wanted[later]))
+    owner = np.flatnonzero(lists.wanted != NO_ITEM)
+    later = Events(owner, lists.wanted[owner], lists.weight[owner])
+    return Events._make(map(np.append, _pairs(lists, lists.label), later))
 
 
 def _typed(chosen: Bool[np.ndarray, " lists"]) -> Events:
-    return Events(np.flatnonzero(chosen), np.zeros(chosen.sum(), np.int32))
+    return Events(np.flatnonzero(chosen), np.zeros(chosen.sum(), np.int32), np.ones(chosen.sum()))
 
 
 EVENTS: dict[str, Callable[[Lists], Events]] = {
@@ -85,13 +92,13 @@ class Timeline:
         self._counters: dict[str, tuple[Counter, Int[np.ndarray, " events"]]] = {}
         of_any_type = ~is_by_type(lists.filter)
         for name, count in COUNTS.items():
-            owner, item = EVENTS[count.events](lists)
+            events = EVENTS[count.events](lists)
             if "prefix" in count.by:  # A choice within a type says little of the prefix alone.
-                owner, item = owner[of_any_type[owner]], item[of_any_type[owner]]
-            key = count_key(count.by, prefix=prefix[owner], item=item)
-            first = _first_of_each_person(key, lists.person[owner], ended[owner])
-            owner = owner[first]
-            self._counters[name] = Counter(key[first], ended[owner], np.ones(len(owner))), owner
+                events = events.where(of_any_type[events.owner])
+            key = count_key(count.by, prefix=prefix[events.owner], item=events.item)
+            first = _first_of_each_person(key, lists.person[events.owner], ended[events.owner])
+            owner, _, amount = events.where(first)
+            self._counters[name] = Counter(key[first], ended[owner], amount), owner
 
     def periods(self, in_training: int) -> list[Period]:
         """The training split in about that many parts, then validation, then test."""

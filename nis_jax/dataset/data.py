@@ -15,7 +15,7 @@ from nis_jax.core.history import Plays
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.prepare import prepare
 from nis_jax.dataset.store import open_dataset, write_dataset
-from nis_jax.io.files import find_files
+from nis_jax.io.finding import find_files
 from nis_jax.io.histories import read_plays
 from nis_jax.io.in_memory import Frame, NamedFrame
 from nis_jax.io.items import read_catalog

@@ -56,7 +56,10 @@ class Summary:
 @dataclass(frozen=True)
 class Dataset:
     splits: dict[str, Blocks]
-    """Each in a fixed random order, so that any run of its lists is a fair sample."""
+    """Each in a fixed random order, so that any run of its lists is a fair sample.
+
+    In the training split, it is bundles of lists with one prefix that are in random order.
+    """
     retrieved_again: Blocks
     """Some of the training split again, with the search engine's candidates."""
     catalog: Catalog

@@ -72,7 +72,7 @@ def _describe(lists: Lists, search_of: Int[np.ndarray, " lists"]) -> _Searches:
     """A search ends on its last list with a click, or failing that on its last list."""
     clicks = np.flatnonzero(lists.clicked)
     clicked_item = np.full(len(lists), NO_ITEM)
-    clicked_item[np.searchsorted(lists.start, clicks, "right") - 1] = lists.item[clicks]
+    clicked_item[lists.owner_of(clicks)] = lists.item[clicks]
 
     size = np.bincount(search_of)
     lateness = lists.turn + (clicked_item != NO_ITEM) * 2**32

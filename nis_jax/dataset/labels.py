@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from nis_jax.core.catalog import NO_ITEM, Catalog
-from nis_jax.core.lists import Lists, changes, latest, pair_key
+from nis_jax.core.lists import LABEL_SHARE, Lists, changes, latest, looked_up, pair_key
 from nis_jax.features.inputs import MAX_PREFIX
 
 
@@ -66,6 +66,10 @@ def relabelled(candidates: Lists, logged: Lists, served: Catalog) -> Lists:
     clicked = among(logged.clicked)
     label = among(logged.label) | (item == logged.wanted[candidates.owner])
     missed = logged.missed + logged.count(logged.clicked) - candidates.count(clicked)
+    if LABEL_SHARE in logged.pair_features:
+        shown, share = pair_key(logged.owner, logged.item), logged.pair_features[LABEL_SHARE]
+        shares = looked_up(keys, shown[logged.label], share[logged.label], default=1)
+        candidates = candidates.with_features(pair={LABEL_SHARE: shares})
     return replace(candidates, clicked=clicked, label=label, missed=missed.astype(np.int32))
 
 

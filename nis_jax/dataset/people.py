@@ -24,7 +24,7 @@ PLAYS_AT_ONCE = 2_000_000
 def clicks_as_plays(lists: Lists, listed: int) -> Plays:
     """What a person chose in an earlier search counts as a play. `listed` items come first."""
     pairs = np.flatnonzero(lists.clicked)
-    owner = np.searchsorted(lists.start, pairs, "right") - 1
+    owner = lists.owner_of(pairs)
     user, time, item = lists.user[owner], lists.time[owner], lists.item[pairs]
     kept = (user != 0) & (user != UNIDENTIFIED_USER) & (time > 0) & (item < listed)
     return Plays.of(user[kept], item[kept], time[kept], np.ones(kept.sum(), np.float32))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Bool, Int
 
-from nis_jax.core import hashing, text
+from nis_jax.core import bundles, hashing, text
 from nis_jax.core.catalog import UNKNOWN_INTENT, Catalog
 from nis_jax.core.errors import NisError
 from nis_jax.core.history import Plays
@@ -32,6 +32,7 @@ from nis_jax.dataset.fitting import fitted
 from nis_jax.dataset.labels import labelled, with_beginnings
 from nis_jax.dataset.leaks import check_no_leak
 from nis_jax.dataset.people import People, clicks_as_plays
+from nis_jax.dataset.position import corrected
 from nis_jax.features.built_in import built_in_schema
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.schema import Schema
@@ -68,6 +69,10 @@ def prepare(
     logged = _fair(logged, log)
     _check_signals(logged, log)
     from_retrieval = lacks_candidates(logged)
+    correction = ""
+    if log.corrects_ranks:
+        is_training = _split_by_session(logged, log.tally.lines()) == TRAIN
+        logged, correction = corrected(logged, log.has_rank and not from_retrieval, is_training)
     if from_retrieval and carry_clicks:
         logged = _with_beginnings(logged)
     split = _split_by_session(logged, log.tally.lines())
@@ -95,7 +100,7 @@ def prepare(
         often = ((each.lists, counts(each)) for each in timeline.periods(COUNTED_PERIODS))
         lists = people.featurized(with_counts(logged, log.catalog, often), log.catalog)
 
-    report = _report(lists, log, from_retrieval)
+    report = _report(lists, log, from_retrieval) + [correction] * bool(correction)
     splits = _shuffled_splits(lists, split, log.has_time, report)
     kept = dict(zip(KEPT_COUNTS, map(counts, [*periods[-2:], None]), strict=True))
     summary = Summary(
@@ -109,7 +114,7 @@ def prepare(
     schema = built_in_schema(has_embeddings=bool(people.embeddings.tastes[0].keys)) + log.signals
     return Dataset(
         splits,
-        InMemory(again, _shuffled(again, again.length > 0)),
+        InMemory(again, _bundled(again, _shuffled(again, again.length > 0))),
         catalog,
         np.pad(log.listed, (0, len(catalog) - len(log.catalog))),
         _statistics(splits, catalog, served, schema, kept["before_validation"]),
@@ -184,6 +189,14 @@ def _shuffled(lists: Lists, chosen: Bool[np.ndarray, " lists"]) -> Int[np.ndarra
     return indices[np.argsort(draws, kind="stable")]
 
 
+def _bundled(lists: Lists, order: Int[np.ndarray, " chosen"]) -> Int[np.ndarray, " chosen"]:
+    """Lists with one prefix must be in one block, to meet in a batch."""
+    by_prefix, bundle = bundles.in_bundles(
+        lists.prefix[order], bundles.LARGEST, np.random.default_rng(0)
+    )
+    return order[by_prefix[np.argsort(hashing.uniform(bundle), kind="stable")]]
+
+
 def _shuffled_splits(
     lists: Lists, split: Int[np.ndarray, " lists"], has_time: bool, report: list[str]
 ) -> dict[str, Blocks]:
@@ -194,6 +207,7 @@ def _shuffled_splits(
     for index, name in enumerate(SPLITS):
         # An empty list has nothing to teach, but evaluating the engine asks it again.
         order = _shuffled(lists, (split == index) & ((lists.length > 0) | (index != TRAIN)))
+        order = _bundled(lists, order) if index == TRAIN else order
         splits[name] = InMemory(lists, order, block_size)
         report.append(
             f"{len(order):>13,}  {name} lists, of {len(np.unique(lists.session[order])):,} "

@@ -19,7 +19,7 @@ from nis_jax.evaluation.runs import Run, open_runs
 from nis_jax.evaluation.selection import Selection, select
 from nis_jax.evaluation.worth import with_signal_shuffled
 from nis_jax.features.schema import Feature
-from nis_jax.io.files import PathOrFrame
+from nis_jax.io.finding import PathOrFrame
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.scores import read_scores
 from nis_jax.metrics.classification import calibration

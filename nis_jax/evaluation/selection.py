@@ -19,6 +19,7 @@ from nis_jax.dataset.dataset import Dataset
 from nis_jax.dataset.dominance import fair_share
 from nis_jax.dataset.labels import with_beginnings, with_wanted
 from nis_jax.dataset.people import People, clicks_as_plays
+from nis_jax.dataset.position import corrected
 from nis_jax.dataset.prepare import labelled_lists
 from nis_jax.evaluation.runs import Run
 from nis_jax.features.counts import ClickCounts
@@ -263,6 +264,8 @@ def _from_logs(
     played = history, clicks_as_plays(lists, len(log.served))
     had_history = "history" in runs[0].folder.record()["source"]
     has_none = lacks_candidates(lists)
+    if log.corrects_ranks:
+        lists, _ = corrected(lists, log.has_rank and not has_none)
     monitor.notice("\n".join(log.tally.lines()))
     return Selection(
         lists,

@@ -95,6 +95,7 @@ LOG = Columns(
         "user_id": (),
         "action": (),
         "filter": (),
+        "propensity": (),
     },
     required=(("session_id",), ("prefix",), ("item_id", "title"), ("click",)),
     kind="log",

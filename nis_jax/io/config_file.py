@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from nis_jax.core.errors import NisError
 from nis_jax.io.options import ReadOptions, first_given
+from nis_jax.runtime import storage
 
 PathOrTables: TypeAlias = epath.PathLike | Mapping[str, Any]
 
@@ -24,9 +25,11 @@ class HistoryTable(_Table):
 
 class LogTable(HistoryTable):
     features: list[str] = []
+    position_bias: bool = True
 
 
-class CatalogTable(LogTable):
+class CatalogTable(HistoryTable):
+    features: list[str] = []
     search: list[str] = []
     filter: list[str] | None = None
     show: list[str] | None = None
@@ -48,7 +51,9 @@ class ConfigFile(_Table):
             if given is None or isinstance(given, Mapping):
                 config = cls.model_validate(dict(given or {}))
             else:
-                config = cls.model_validate(tomllib.loads(epath.Path(given).read_text("utf-8-sig")))
+                config = cls.model_validate(
+                    tomllib.loads(storage.read_bytes(given).decode("utf-8-sig"))
+                )
             config.applied_to(ReadOptions())
         except ValidationError as error:
             raise NisError(f"{name}: {_in_words(error)}") from None
@@ -66,6 +71,7 @@ class ConfigFile(_Table):
             catalog_features=self.catalog.features or options.catalog_features,
             catalog_search=self.catalog.search or options.catalog_search,
             log_features=self.log.features or options.log_features,
+            position_bias=self.log.position_bias and options.position_bias,
             catalog_filter=first_given(self.catalog.filter, options.catalog_filter),
             catalog_show=first_given(self.catalog.show, options.catalog_show),
             catalog_distinct=first_given(self.catalog.distinct, options.catalog_distinct),

@@ -167,7 +167,7 @@ def is_unwritten(file: epath.Path) -> bool:
     """Whether this is an event log whose rows are all blank or cut short."""
     if not file.match("events-????-??-??-*.jsonl"):
         return False
-    with file.open("rb") as log:
+    with storage.reading(file) as log:
         first = log.readline()
         return bool(_OPENING.match(first)) and not _is_whole(first) and not any(map(_is_whole, log))
 

@@ -1,93 +1,34 @@
-"""Finds users' files, and presents each as a table of text whatever its format."""
+"""Presents a user's file as a table of text, whatever its format."""
 
-import glob
 import io
 import lzma
-import os
 import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, TypeAlias, overload
+from typing import IO
 
 import duckdb
-import fsspec
 from etils import epath
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from nis_jax.core.errors import NisError
+from nis_jax.core.errors import NisError, is_from_a_bucket
 from nis_jax.io import events
 from nis_jax.io.columns import Columns
 from nis_jax.io.database import Database
 from nis_jax.io.delimited import delimited_table
+from nis_jax.io.finding import File
 from nis_jax.io.guesses import with_guesses
-from nis_jax.io.in_memory import Frame, NamedFrame
+from nis_jax.io.in_memory import NamedFrame
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.records import json_table, parquet_table
 from nis_jax.io.sheet import MAX_LINE_BYTES, Sheet
 from nis_jax.runtime import storage
-from nis_jax.runtime.file_size import size
-
-PathOrFrame: TypeAlias = epath.PathLike | Frame
-File: TypeAlias = epath.Path | NamedFrame
-
-_SIDECARS = (".csv.metadata", ".txt.metadata")
-"""Athena writes one beside each result."""
-
-
-@overload
-def find_files(sources: Sequence[epath.PathLike], kind: str = ...) -> list[epath.Path]: ...
-@overload
-def find_files(sources: Sequence[PathOrFrame], kind: str = ...) -> list[File]: ...
-def find_files(sources: Sequence[PathOrFrame], kind: str = "log") -> Sequence[File]:
-    """Expands globs and folders, passing over their `_SUCCESS`, sidecars and empty files.
-
-    A table in memory counts as one file, which messages name by its `kind`.
-    """
-    files: dict[File, File] = {}
-    for number, source in enumerate(sources, start=1):
-        if isinstance(source, str | os.PathLike):
-            files |= {storage.absolute(file): file for file in _expand(os.fspath(source))}
-        else:
-            name = f"The {kind} table" if len(sources) == 1 else f"The {kind} table {number}"
-            table = NamedFrame.of(source, name)
-            files[table] = table
-    # A shell expands `results/*` to the sidecars too.
-    data = [file for file in files.values() if not file.name.endswith(_SIDECARS)]
-    return data or list(files.values())
-
-
-def _expand(pattern: str) -> list[epath.Path]:
-    paths = [epath.Path(pattern)] if epath.Path(pattern).exists() else _glob(pattern)
-    found = [file for path in paths for file in (_walk(path) if path.is_dir() else [path])]
-    if not found:
-        raise NisError(f"{pattern}: no such file, or nothing in it. Check the path.")
-    return found
-
-
-def _glob(pattern: str) -> list[epath.Path]:
-    if storage.is_remote(pattern):
-        scheme, system = pattern.partition("://")[0], fsspec.url_to_fs(pattern)[0]
-        return _data_among([f"{scheme}://{name}" for name in system.glob(pattern)])
-    return _data_among(glob.glob(pattern, recursive=True))
-
-
-def _walk(folder: epath.Path) -> Iterator[epath.Path]:
-    for path in _data_among(list(folder.iterdir())):
-        yield from _walk(path) if path.is_dir() else [path]
-
-
-def _data_among(names: Sequence[epath.PathLike]) -> list[epath.Path]:
-    """In natural order, so that part-2 comes before part-10."""
-    paths = [path for path in map(epath.Path, names) if not path.name.startswith(("_", "."))]
-    paths = [path for path in paths if path.is_dir() or size(path)]
-    paths = [path for path in paths if not events.is_unwritten(path)]
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
 @contextmanager
@@ -152,7 +93,8 @@ def _copy(path: File, local: Path, encoding: str) -> str:
         ) from None
     except Exception as error:
         damaged = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-        if isinstance(error, damaged) or (compression and getattr(error, "errno", None) is None):
+        is_other = getattr(error, "errno", None) is not None or is_from_a_bucket(error)
+        if isinstance(error, damaged) or (compression and not is_other):
             raise NisError(f"{path} cannot be decompressed: {error}. Copy it again.") from None
         raise
     if is_event_log:
@@ -169,7 +111,11 @@ def _copy_text(text: IO[str], copy: IO[str]) -> None:
 
 @contextmanager
 def _open(path: epath.Path, compression: str | None) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
+    with storage.reading(path) as file:
+        if compression == "gzip" and storage.is_remote(path):
+            # A .gz that is also stored with `Content-Encoding: gzip` arrives unpacked.
+            compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
+            file.seek(0)
         if compression == "zip" and len(zipfile.ZipFile(file).namelist()) != 1:
             raise zipfile.BadZipFile("it must hold exactly one file")
         yield compr[compression](file, mode="rb")
@@ -181,4 +127,4 @@ def _head(local: Path) -> str:
 
 
 def _holds_nothing(local: Path) -> bool:
-    return size(local) < 4096 and "".join(_head(local).split()) in ("", "[]")
+    return local.stat().st_size < 4096 and "".join(_head(local).split()) in ("", "[]")

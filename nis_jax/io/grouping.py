@@ -8,7 +8,7 @@ from jaxtyping import Bool, Int
 
 from nis_jax.core.catalog import NO_ITEM
 from nis_jax.core.errors import NisError
-from nis_jax.core.lists import Lists, changes, latest, pair_key
+from nis_jax.core.lists import PROPENSITY, Lists, changes, latest, pair_key
 from nis_jax.features.inputs import MAX_CANDIDATES
 from nis_jax.features.schema import Schema
 from nis_jax.features.signals import raw_values
@@ -104,13 +104,19 @@ def _as_lists(rows: Rows, first: Int[np.ndarray, " lists"]) -> Lists:
 
 
 def _with_signals(lists: Lists, rows: Rows, signals: Schema) -> Lists:
-    """Each of the user's own columns, both for every row and for each list's first."""
+    """Each of the user's own columns, both for every row and for each list's first.
+
+    The rows' propensities, if they have any, go with them.
+    """
     by_row = {}
     for number, feature in enumerate(signals):
         column = own_column(number)
         by_text = raw_values(feature, [*rows.texts[column], None])  # NO_TEXT finds the last.
         by_row[feature.name] = by_text[rows[column]]
-    return lists.with_features({name: x[lists.start] for name, x in by_row.items()}, by_row)
+    by_list = {name: values[lists.start] for name, values in by_row.items()}
+    if not np.isnan(rows["propensity"]).all():
+        by_row[PROPENSITY] = rows["propensity"]
+    return lists.with_features(by_list, by_row)
 
 
 def _clicked_ranks(rows: Rows, lists: Lists) -> Facts:

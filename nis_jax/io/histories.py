@@ -14,7 +14,8 @@ from nis_jax.io.cells import plain_id
 from nis_jax.io.columns import HISTORY
 from nis_jax.io.database import Database, literal, open_database
 from nis_jax.io.events import UNIDENTIFIED
-from nis_jax.io.files import PathOrFrame, find_files, open_table
+from nis_jax.io.files import open_table
+from nis_jax.io.finding import PathOrFrame, find_files
 from nis_jax.io.items import by_plain_id
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.own_columns import note_unused

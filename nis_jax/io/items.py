@@ -14,7 +14,8 @@ from nis_jax.core.errors import NisError
 from nis_jax.io.cells import as_list, is_whole_number, plain_id
 from nis_jax.io.columns import CATALOG
 from nis_jax.io.database import Database, open_database
-from nis_jax.io.files import PathOrFrame, find_files, open_table
+from nis_jax.io.files import open_table
+from nis_jax.io.finding import PathOrFrame, find_files
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.own_columns import note_unused, own_column, own_definitions, own_values, with_own
 from nis_jax.io.roles import with_roles

@@ -11,7 +11,7 @@ from nis_jax.core.errors import NisError
 from nis_jax.core.history import History
 from nis_jax.io.cells import plain_id
 from nis_jax.io.database import Database, literal
-from nis_jax.io.files import PathOrFrame
+from nis_jax.io.finding import PathOrFrame
 from nis_jax.io.histories import ROWS_AT_ONCE, opened_history
 from nis_jax.io.items import by_plain_id
 from nis_jax.io.options import ReadOptions

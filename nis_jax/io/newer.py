@@ -7,7 +7,7 @@ from typing import Any
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
 from nis_jax.io.config_file import ConfigFile, PathOrTables
-from nis_jax.io.files import PathOrFrame
+from nis_jax.io.finding import PathOrFrame
 from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
 

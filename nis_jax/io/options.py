@@ -25,6 +25,8 @@ class ReadOptions:
     catalog_distinct: str | None = None
     """For these three, None leaves what a run remembers, and an empty value turns it off."""
     log_features: list[str] = field(default_factory=list)
+    position_bias: bool = True
+    """Whether clicks are corrected for the rank at which they fell."""
     optional: frozenset[str] = frozenset()
     """The keys of `columns` that an earlier run remembers, which a newer file need not have."""
 
@@ -76,6 +78,7 @@ class ReadOptions:
             catalog_show=first_given(self.catalog_show, earlier.catalog_show),
             catalog_distinct=first_given(self.catalog_distinct, earlier.catalog_distinct),
             log_features=together(earlier.log_features, self.log_features),
+            position_bias=self.position_bias and earlier.position_bias,
         )
 
     def agrees_with(self, earlier: Self) -> bool:
@@ -89,6 +92,8 @@ class ReadOptions:
         """For JSON. `ReadOptions(**settings)` gives these options back."""
         settings = asdict(self)
         del settings["optional"]
+        if self.position_bias:  # So that the settings of runs from before it are still equal.
+            del settings["position_bias"]
         return {name: value for name, value in settings.items() if value not in ([], "", None)}
 
 

@@ -91,7 +91,7 @@ def _ordered_rows(source: str, layout: Layout, click_files: list[int]) -> str:
     return f"""
         WITH part AS (FROM {source}){requests}
         SELECT session, prefix, coalesce(index, {NO_ITEM}) AS item, click, intent, user, tag, file,
-            COLUMNS('^(filter|own_column_[0-9]+)$'),
+            COLUMNS('^(filter|propensity|own_column_[0-9]+)$'),
             {optional("rank", "part.rank", NO_RANK)} AS rank,
             {optional("timestamp", "part.time", NO_TIME)}::BIGINT AS time,
             {optional("search_id", "part.search")} AS search,

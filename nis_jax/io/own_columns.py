@@ -7,7 +7,7 @@ import numpy as np
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError
-from nis_jax.core.lists import Lists
+from nis_jax.core.lists import PROPENSITY, Lists
 from nis_jax.features.schema import Feature, Kind, Level, Provider, Schema
 from nis_jax.features.signals import declared, inferred, raw_values
 from nis_jax.io.cells import as_list
@@ -106,6 +106,7 @@ def at_their_levels(signals: Schema, parts: Sequence[Lists]) -> Schema:
 def only_at_their_levels(lists: Lists, signals: Schema) -> Lists:
     """Lists are read with each column at both levels."""
     names = {level: [each.name for each in signals if each.level == level] for level in Level}
+    names[Level.PAIR] += [PROPENSITY] * (PROPENSITY in lists.pair_features)
     return replace(
         lists,
         request_features={name: lists.request_features[name] for name in names[Level.REQUEST]},

@@ -13,7 +13,7 @@ from nis_jax.core.lists import Lists
 from nis_jax.features.schema import Provider, Schema
 from nis_jax.io.database import open_database
 from nis_jax.io.details import Facts
-from nis_jax.io.files import PathOrFrame, find_files
+from nis_jax.io.finding import PathOrFrame, find_files
 from nis_jax.io.grouping import group
 from nis_jax.io.items import listed_items, load_catalog, resolve_items
 from nis_jax.io.layouts import Layouts, find_layouts
@@ -46,6 +46,8 @@ class Log:
     """Which items are the catalog's. They come first. Without a catalog, it is all."""
     signals: Schema
     """The user's own features. They have yet to be fitted."""
+    corrects_ranks: bool = True
+    """Whether its clicks are to be corrected for position bias."""
 
     @cached_property
     def served(self) -> Catalog:
@@ -102,6 +104,7 @@ def read_log(
         tags=Facts.concatenate(tags),
         listed=listed,
         signals=of_items + signals,
+        corrects_ranks=options.position_bias,
     )
 
 

@@ -10,7 +10,8 @@ from nis_jax.core.filters import CONDITIONS, ONE_TYPE
 from nis_jax.io.columns import LOG
 from nis_jax.io.database import Database
 from nis_jax.io.exports import FORMATS
-from nis_jax.io.files import File, open_table
+from nis_jax.io.files import open_table
+from nis_jax.io.finding import File
 from nis_jax.io.layouts import Origin
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.own_columns import note_unused, own_definitions, own_values, with_own
@@ -27,7 +28,10 @@ _RANK = "try_cast(rank AS DOUBLE)"
 _INTENT = "CASE lower(intent) {} END".format(
     " ".join(f"WHEN '{kind}' THEN {intent}" for kind, intent in INTENT_OF_TYPE.items())
 )
+_CHANCE = """try_cast(replace(rtrim(propensity, '% '), ',', '.') AS DOUBLE)
+    / CASE WHEN ends_with(propensity, '%') THEN 100 ELSE 1 END"""
 _PARSED = f"""*, {_CLICK} AS _click, {_INTENT} AS _intent, {milliseconds("timestamp")} AS _time,
+    CASE WHEN {_CHANCE} BETWEEN 0 AND 1 THEN {_CHANCE} END AS _propensity,
     CASE WHEN {_RANK} >= 0 AND {_RANK} = floor({_RANK}) THEN try_cast({_RANK} AS INT) END AS _rank
 """
 _VALUES = f"""
@@ -47,6 +51,11 @@ _CHECKS = [
     Check("intent", f"_intent IS NULL AND NOT {is_null('intent')}", "music, podcast or nothing"),
     Check("timestamp", f"_time IS NULL AND NOT {is_null('timestamp')}", EXPECTED_TIME),
 ]
+_BAD_PROPENSITY = Check(
+    "propensity",
+    f"_propensity IS NULL AND NOT {is_null('propensity')}",
+    "the chance that the row was looked at, from 0 to 1. Rename a column that is something else",
+)
 # A user's own column of this name may hold anything.
 _FILTER = f"""CASE WHEN starts_with(filter, '{ONE_TYPE}') THEN lower(left(filter, 200))
     WHEN starts_with(filter, '{CONDITIONS}') THEN filter ELSE '' END"""
@@ -68,7 +77,8 @@ def load_rows(
         CREATE TABLE rows (
             session UBIGINT, prefix TEXT, item TEXT, by_title BOOL, title TEXT, click BOOL,
             rank INT, intent TINYINT, time BIGINT, request TEXT, search UBIGINT, user UBIGINT,
-            tag TEXT, filter TEXT, file INT, record BIGINT{own_definitions(options.log_fields)}
+            tag TEXT, filter TEXT, propensity FLOAT, file INT,
+            record BIGINT{own_definitions(options.log_fields)}
         )
     """)
     exports = [kind(database, tally) for kind in FORMATS]
@@ -111,9 +121,11 @@ def _insert(
         table = table.with_copy(LOG.given(tag, options.columns) or tag, named=_TAG)
         options = replace(options, columns={**options.columns, "action": _TAG})
     rows, _ = table.select(with_own(LOG, options.log_fields), options.columns)
-    values = f"{_VALUES}, left(action, 200), {_FILTER}, {number}, __record"
+    propensity = "_propensity" if options.position_bias else "NULL"
+    values = f"{_VALUES}, left(action, 200), {_FILTER}, {propensity}, {number}, __record"
     values += own_values(options.log_fields)
-    table.insert(database, "rows", values, f"(SELECT {_PARSED} FROM {rows})", _CHECKS)
+    checks = [*_CHECKS, *[_BAD_PROPENSITY] * options.position_bias]
+    table.insert(database, "rows", values, f"(SELECT {_PARSED} FROM {rows})", checks)
 
 
 def _place(database: Database, file: File, options: ReadOptions, record: int) -> str:

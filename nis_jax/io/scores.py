@@ -10,7 +10,8 @@ from nis_jax.core.lists import Lists
 from nis_jax.io.cells import plain_id
 from nis_jax.io.columns import LOG, Columns
 from nis_jax.io.database import Database, open_database
-from nis_jax.io.files import PathOrFrame, find_files, open_table
+from nis_jax.io.files import open_table
+from nis_jax.io.finding import PathOrFrame, find_files
 from nis_jax.io.items import by_plain_id
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.shared_sessions import own_session

@@ -18,6 +18,14 @@ def is_measurable(lists: Lists) -> Bool[np.ndarray, " lists"]:
     return ((lists.count(lists.label) > 0) & (lists.length > 1)) | (lists.missed > 0)
 
 
+def rank_corrected(
+    values: Float[np.ndarray, " lists"], weight: Float[np.ndarray, " lists"]
+) -> Float[np.ndarray, " lists"]:
+    """Scaled so that their mean is the weighted one."""
+    is_measured = ~np.isnan(values)
+    return values * weight * is_measured.sum() / max(weight[is_measured].sum(), 1e-9)
+
+
 def ranked_order(lists: Lists, scores: Float[np.ndarray, " pairs"]) -> Int[np.ndarray, " pairs"]:
     """Each list's pairs, best first. Ties break by a hash: stored order can give labels away."""
     owner = lists.owner

@@ -18,7 +18,7 @@ class Bucket(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The defaults are the paper's model, at sizes that are ours."""
+    """A setting that a saved model is too old to have keeps its default here."""
 
     width: int = 64
     layers: int = 2
@@ -27,6 +27,8 @@ class ModelConfig:
     item_width: int = 16
 
     item_embedding: bool = True
+    item_at_logit: bool = False
+    """Adds the ID's embedding to the logit, in place of giving it to the ranking head."""
     intent: bool = True
 
     creator: bool = False
@@ -50,7 +52,7 @@ class ModelConfig:
     # How the function is computed. Training sets these for its devices; they are not saved.
     dtype: str = "float32"
     buckets: tuple[Bucket, ...] = ()
-    """Widest first. With none, every sequence is computed at full width."""
+    """Widest first. With none, every sequence is computed at full width, even twice."""
 
     def __post_init__(self) -> None:
         for name in ("width", "layers", "heads", "mlp_width", "item_width", "head_layers"):

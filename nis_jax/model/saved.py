@@ -24,7 +24,7 @@ from nis_jax.runtime import storage
 
 if TYPE_CHECKING:
     from nis_jax.io.config_file import PathOrTables
-    from nis_jax.io.files import PathOrFrame
+    from nis_jax.io.finding import PathOrFrame
     from nis_jax.io.options import ReadOptions
 
 FOLDER_IN_RUN = "model"

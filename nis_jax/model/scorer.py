@@ -1,6 +1,7 @@
 """The whole network, as a pure function of parameters and arrays."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,12 +17,12 @@ from nis_jax.features.inputs import Inputs
 from nis_jax.features.schema import Kind, Provider
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model import head_inputs
-from nis_jax.model.config import ModelConfig
+from nis_jax.model.config import Bucket, ModelConfig
 from nis_jax.model.encoder import Encoder
-from nis_jax.model.matching import Overlap
+from nis_jax.model.initial import matching_characters
 from nis_jax.model.recurrent import RecurrentEncoder
-from nis_jax.model.speed.buckets import encode_in_buckets
-from nis_jax.model.tokens import Sequences, lay_out
+from nis_jax.model.speed.buckets import read_in_buckets
+from nis_jax.model.tokens import Sequences, Texts, Tokens, lay_out
 
 Params = dict[str, Any]
 """`network`, the Flax parameters, and `item_table`, which training updates by row."""
@@ -43,18 +44,12 @@ class Network(nn.Module):
     def __call__(
         self, inputs: Inputs, item_vectors: Float[Array, "lists candidates item_width"]
     ) -> Scores:
-        config, sequences = self.config, lay_out(inputs, self.config)
-        match = sequences.match() if config.match_marks or config.match_features else None
-        features, podcast = [], jnp.zeros(len(inputs.prefix))
-        values = head_inputs.expanded(inputs, config.features)
-        if config.encoder != "none":
-            encoded = self._encode(sequences, match if config.match_marks else None)
-            features.append(encoded[:, 1:])
-            if config.intent:
-                podcast = self._intent(encoded[:, 0], values)
-        if config.match_features and match is not None:
-            features.append(match.features.reshape(*sequences.lengths.shape, -1)[:, 1:])
-        if config.item_embedding:
+        config, values = self.config, head_inputs.expanded(inputs, self.config.features)
+        read = self._read(lay_out(inputs, config))
+        features, podcast = [read[:, 1:]], jnp.zeros(len(inputs.prefix))
+        if config.intent:
+            podcast = self._intent(read[:, 0, : config.width], values)
+        if config.item_embedding and not config.item_at_logit:
             features.append(item_vectors)
         features += values.values()
         if crossed := head_inputs.crossed(config.features):
@@ -68,6 +63,8 @@ class Network(nn.Module):
         # starts near the odds that one candidate of a typical list is relevant.
         output = nn.Dense(1, bias_init=nn.initializers.constant(-3.0), name="ranking_output")
         relevance = output(hidden)[..., 0]
+        if config.item_embedding and config.item_at_logit:
+            relevance += item_vectors.sum(axis=-1)
         return Scores(jnp.where(inputs.candidates != NO_ITEM, relevance, PADDING_SCORE), podcast)
 
     @nn.nowrap
@@ -92,20 +89,43 @@ class Network(nn.Module):
         return left * right
 
     @nn.nowrap
-    def _encode(
-        self, sequences: Sequences, marks: Overlap | None
-    ) -> Float[Array, "lists 1+candidates width"]:
-        kind = RecurrentEncoder if self.config.encoder == "lstm" else Encoder
-        if self.config.buckets:
-            weights: Params = {"params": self.get_variable("params", "encoder")}
-            encode: Any = kind(self.config, parent=None).apply
-            states = encode_in_buckets(encode, weights, sequences, marks, self.config.buckets)
+    def _read(self, sequences: Sequences) -> Float[Array, "lists 1+candidates values"]:
+        config, (lists, each) = self.config, sequences.lengths.shape
+        kind = RecurrentEncoder if config.encoder == "lstm" else Encoder
+        if config.buckets and config.encoder != "none":
+            apply: Any = kind(config, parent=None).apply
+
+            def read(weights: Params, texts: Texts, buckets: tuple[Bucket, ...]) -> Array:
+                return _read_texts(functools.partial(apply, weights), texts, buckets, config)
+
+            weights = {"params": self.get_variable("params", "encoder")}
+            values = read_in_buckets(read, weights, sequences, config)
         else:
-            every = jnp.arange(sequences.lengths.size)
-            states = kind(self.config, name="encoder")(
-                [sequences.tokens(every, sequences.longest, marks)]
-            )
-        return states.reshape(*sequences.lengths.shape, -1)
+            texts = sequences.texts(jnp.arange(lists * each), config)
+            encoder, whole = kind(config, name="encoder"), Bucket(lists * each, config.longest)
+            values = _read_texts(encoder, texts, (whole,), config)
+        return values.reshape(lists, each, values.shape[-1])
+
+
+def _read_texts(
+    encode: Callable[[list[Tokens]], Array],
+    texts: Texts,
+    buckets: tuple[Bucket, ...],
+    config: ModelConfig,
+) -> Float[Array, "sequences values"]:
+    """All that depends on text alone: the encoder's state, and then the match features."""
+    overlap = texts.match() if config.match_marks or config.match_features else None
+    values = []
+    if config.encoder != "none":
+        marked = texts.marked(overlap if config.match_marks else None)
+        tokens, start = [], 0
+        for size, width in buckets:
+            tokens.append(marked.span(start, start + size).tokens(width, config.match_marks))
+            start += size
+        values.append(encode(tokens))
+    if overlap and config.match_features:
+        values.append(overlap.features)
+    return jnp.concatenate(values, axis=-1)
 
 
 def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
@@ -140,6 +160,9 @@ def init_params(key: Array, config: ModelConfig, item_rows: int) -> Params:
     inputs = jax.tree.map(jnp.asarray, table.inputs(Lists.of(length=[1]), first, first, 1))
     vectors = jnp.zeros((1, 1, config.item_width))
     network: Any = Network(replace(config, buckets=())).init(key, inputs, vectors)["params"]
+    # A single layer reads only for the start token, so its characters never meet.
+    if config.encoder == "transformer" and config.layers > 1 and config.width >= 8 * config.heads:
+        network["encoder"] = matching_characters(key, network["encoder"])
 
     unsure = {
         feature.name

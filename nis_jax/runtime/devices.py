@@ -65,6 +65,12 @@ def is_accelerated() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def memory_limit() -> int | None:
+    """The bytes that JAX may use on one accelerator. A CPU has no such figure."""
+    limit: int | None = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return limit
+
+
 def compute_dtype() -> str:
     return "bfloat16" if is_accelerated() else "float32"
 

@@ -157,6 +157,11 @@ def on_leader(work: Callable[[], T]) -> T:
     return _exchange(together(lambda: work() if is_leader() else None))[0]
 
 
+def least(value: int | None) -> int | None:
+    """Of the hosts' values that are not None."""
+    return min((each for each in _exchange(value) if each is not None), default=None)
+
+
 def differ(value: Any) -> bool:
     first, *others = _exchange(value)
     return any(other != first for other in others)

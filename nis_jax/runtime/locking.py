@@ -10,8 +10,8 @@ from pathlib import Path
 
 from etils import epath
 
-from nis_jax.core.errors import NisError
-from nis_jax.runtime import storage
+from nis_jax.core.errors import NisError, is_from_a_bucket
+from nis_jax.runtime import buckets, storage
 
 LEASE_SECONDS = 5.0
 
@@ -37,7 +37,7 @@ def _lock_file(folder: epath.Path) -> epath.Path:
 
 def _read(folder: epath.Path) -> str:
     try:
-        return _lock_file(folder).read_text()
+        return storage.read_bytes(_lock_file(folder)).decode()
     except FileNotFoundError:
         return ""
 
@@ -53,11 +53,6 @@ def _check_held(folder: epath.Path, token: str) -> None:
             "took over, or the lock was removed. It has stopped writing there. If no other "
             "process is at work on that folder, run the same command again."
         )
-
-
-def _release(folder: epath.Path, token: str) -> None:
-    if holder(folder) == token:
-        _lock_file(folder).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -79,7 +74,8 @@ def _file_lock(folder: epath.Path, token: str) -> Iterator[None]:
                 yield
         finally:
             with suppress(OSError):
-                _release(folder, token)
+                if holder(folder) == token:
+                    _lock_file(folder).unlink()
                 if is_new:
                     Path(folder).rmdir()  # Only if nothing was written.
 
@@ -87,35 +83,58 @@ def _file_lock(folder: epath.Path, token: str) -> Iterator[None]:
 @contextmanager
 def _lease(folder: epath.Path, token: str) -> Iterator[None]:
     """Object stores have no locks. The holder rewrites a file; one that stops changing is stale."""
+    generation = _generation(folder)
     if seen := _read(folder):
         time.sleep(4 * LEASE_SECONDS)
+        generation = _generation(folder)
         if _read(folder) not in (seen, ""):
             raise _busy(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    _lock_file(folder).write_text(token)
-    time.sleep(LEASE_SECONDS / 2)  # Of two that start together, the later write wins.
+    _write_if_unchanged(folder, token, generation)
     if holder(folder) != token:
         raise _busy(folder)
     released = threading.Event()
-    in_use = threading.Lock()  # An object cannot be read reliably while it is rewritten.
 
-    def check() -> None:
-        with in_use:
-            _check_held(folder, token)
+    def rewrite(content: str) -> bool:
+        """Says whether the lease may still be ours. After a refusal, the next try may work."""
+        try:
+            generation = _generation(folder)
+            if holder(folder) != token:
+                return False
+            _write_if_unchanged(folder, content, generation)
+        except Exception as error:
+            if not is_from_a_bucket(error):
+                raise
+        return True
 
     def renew() -> None:
         while not released.wait(LEASE_SECONDS):
-            with in_use, suppress(OSError):
-                if holder(folder) != token:
-                    return
-                _lock_file(folder).write_text(f"{token} {time.time()}")
+            if not rewrite(f"{token} {time.time()}"):
+                return
 
     thread = threading.Thread(target=renew, daemon=True)
     thread.start()
     try:
-        with storage.guarded(folder, check):
+        with storage.guarded(folder, lambda: _check_held(folder, token)):
             yield
     finally:
         released.set()
         thread.join()
-        _release(folder, token)
+        rewrite("")  # A delete takes no precondition, and could remove a successor's lease.
+
+
+def _generation(folder: epath.Path) -> int:
+    """The store's number for the lock file as it is now, or 0 if there is none."""
+    try:
+        return int(buckets.system(folder).info(str(_lock_file(folder))).get("generation", 0))
+    except FileNotFoundError:
+        return 0
+
+
+def _write_if_unchanged(folder: epath.Path, content: str, generation: int) -> None:
+    """Of two that write together, the store accepts only one."""
+    from gcsfs.retry import GenerationMismatchError  # A local run must not need gcsfs.
+
+    with suppress(FileExistsError, GenerationMismatchError):
+        buckets.system(folder).pipe_file(
+            str(_lock_file(folder)), content.encode(), if_generation_match=generation
+        )

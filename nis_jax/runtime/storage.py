@@ -20,6 +20,7 @@ from typing import IO, Any
 from etils import epath
 
 from nis_jax.core.errors import NisError
+from nis_jax.runtime import buckets
 
 TEMPORARY = ".nis-partial"
 """A file whose name starts with this does not make its folder somebody else's."""
@@ -63,6 +64,18 @@ def check_may_change(path: epath.Path) -> None:
             check()
 
 
+def reading(path: epath.PathLike) -> IO[bytes]:
+    return buckets.opened(epath.Path(path)) if is_remote(path) else open(path, "rb")
+
+
+def read_bytes(path: epath.PathLike) -> bytes:
+    return buckets.system(path).cat_file(str(path)) if is_remote(path) else Path(path).read_bytes()
+
+
+def names_in(folder: epath.Path) -> list[str]:
+    return buckets.names_in(folder) if is_remote(folder) else os.listdir(folder)
+
+
 def make_folder(folder: epath.Path) -> None:
     check_may_change(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -73,7 +86,7 @@ def remove(path: epath.Path) -> None:
     check_may_change(path)
     is_link = not is_remote(path) and os.path.islink(path)
     if path.is_dir() and not is_link:
-        path.rmtree()
+        path.rmtree(missing_ok=True)
     elif is_link or path.exists():
         path.unlink()
 
@@ -101,7 +114,7 @@ def writing(path: epath.Path, *, private: bool = False) -> Iterator[IO[Any]]:
 
 
 def copy(origin: Path | epath.Path, path: epath.Path, *, private: bool = False) -> None:
-    with origin.open("rb") as source, writing(path, private=private) as target:
+    with reading(origin) as source, writing(path, private=private) as target:
         shutil.copyfileobj(source, target)
 
 
@@ -116,7 +129,7 @@ def _move(origin: epath.Path, path: epath.Path) -> None:
 
 def checksum(path: epath.PathLike) -> str:
     digest = hashlib.sha256()
-    with epath.Path(path).open("rb") as file:
+    with reading(path) as file:
         while chunk := file.read(2**22):
             digest.update(chunk)
     return digest.hexdigest()
@@ -158,7 +171,7 @@ class Format:
     def check_ours_or_empty(self, folder: epath.Path) -> None:
         if not folder.exists() or self.owns(folder):
             return
-        if not folder.is_dir() or any(not p.name.startswith(TEMPORARY) for p in folder.iterdir()):
+        if not folder.is_dir() or any(not n.startswith(TEMPORARY) for n in names_in(folder)):
             raise NisError(
                 f"{folder} exists and is not a nis-jax {self.name}. Choose a new or empty folder."
             )
@@ -222,9 +235,9 @@ class Format:
     def remove(self, folder: epath.Path) -> None:
         """A kill leaves a folder that is known to be ours and half-written, not damaged."""
         self.write(folder, {}, complete=False)
-        for path in list(folder.iterdir()):
-            if path != self.manifest(folder):
-                remove(path)
+        for name in names_in(folder):
+            if name != self.manifest(folder).name:
+                remove(folder / name)
         remove(folder)
 
     def read_file(self, folder: epath.Path, manifest: dict[str, Any], name: str) -> bytes:
@@ -233,7 +246,7 @@ class Format:
         cause = "is missing"
         for place in places:
             with suppress(FileNotFoundError):
-                data = (place / name).read_bytes()
+                data = read_bytes(place / name)
                 if hashlib.sha256(data).hexdigest() == manifest["files"][name]:
                     return data
                 cause = "is damaged"
@@ -271,10 +284,12 @@ class Format:
 
     def _load(self, folder: epath.Path) -> dict[str, Any] | None:
         try:
-            manifest = json.loads(self.manifest(folder).read_bytes())
+            manifest = json.loads(read_bytes(self.manifest(folder)))
             if manifest["format"] != f"nis-jax {self.name}":
                 return None
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
             return None
         for name in [*manifest.get("files", []), *manifest.get("outgoing", [])]:
             if os.path.isabs(name) or ".." in Path(name).parts:

@@ -14,6 +14,7 @@ from nis_jax.core.errors import NisError
 from nis_jax.matching import likelihoods
 from nis_jax.matching.matches import Found, Match, Matches, best_of
 from nis_jax.retrieval.shelf import Matcher, query_key
+from nis_jax.runtime import storage
 
 MOST_PINS = 20
 MOST_REWORDINGS = 8
@@ -34,7 +35,7 @@ class Rules:
     @classmethod
     def read(cls, path: epath.PathLike) -> Self:
         try:
-            return cls.of(tomllib.loads(epath.Path(path).read_text("utf-8-sig")))
+            return cls.of(tomllib.loads(storage.read_bytes(path).decode("utf-8-sig")))
         except UnicodeDecodeError:
             raise NisError(f"{path} is not UTF-8 text, as TOML must be. Save it so.") from None
         except OSError as error:

@@ -5,11 +5,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from etils import epath
-
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.errors import NisError, describe
-from nis_jax.io.files import find_files
+from nis_jax.io.finding import stored_files
 from nis_jax.runtime import storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.search.engine import Engine
@@ -18,7 +16,7 @@ from nis_jax.serving.changes import Changes
 from nis_jax.serving.files import Files
 from nis_jax.serving.state import State, StateError
 
-LOOK_EVERY_SECONDS = 1.0
+LOOK_EVERY_SECONDS, LOOK_AT_BUCKET_SECONDS = 1.0, 15.0
 LOOK_AT_STATE_SECONDS = 0.1
 MOST_LOOKS_BETWEEN_TRIES = 300
 FEWEST_LOST_TO_HOLD = 10
@@ -45,6 +43,12 @@ class LiveEngine:
         self.reloads = 0
         self.problem: str | None = None
         """Why the files as they are now are not being served."""
+
+    @property
+    def seconds_between_looks(self) -> float:
+        given = self._given
+        places = filter(None, [given.run, given.catalog, given.config, given.rules])
+        return LOOK_AT_BUCKET_SECONDS if any(map(storage.is_remote, places)) else LOOK_EVERY_SECONDS
 
     @property
     def is_holding(self) -> bool:
@@ -142,8 +146,8 @@ class LiveEngine:
         """Something that changes when they do, or else why they cannot be listed."""
         given = self._given
         try:
-            others = filter(None, [given.catalog, given.config, given.rules])
-            return list(map(_state, find_files([given.model_folder(), *others])))
+            places = filter(None, [given.model_folder(), given.catalog, given.config, given.rules])
+            return [file for place in places for file in stored_files(os.fspath(place))]
         except Exception as error:
             return describe(error)
 
@@ -181,10 +185,3 @@ def _collapse(old: Catalog, new: Catalog) -> str | None:
     if lost < FEWEST_LOST_TO_HOLD or 2 * lost <= len(old):
         return None
     return f"The new catalog of {len(new):,} items lacks {lost:,} of the {len(old):,} served now."
-
-
-def _state(file: epath.Path) -> object:
-    if storage.is_remote(file):
-        return file, file.stat()
-    stat = os.stat(file)  # epath rounds times to seconds, and fails on a nameless owner.
-    return file, stat.st_ino, stat.st_size, stat.st_mtime_ns

@@ -19,7 +19,7 @@ import uvicorn
 
 from nis_jax.core.errors import NisError
 from nis_jax.io.events import EventLog
-from nis_jax.io.files import find_files
+from nis_jax.io.finding import find_files
 from nis_jax.io.listeners import each_history
 from nis_jax.io.tally import Tally
 from nis_jax.model.model import Model
@@ -33,7 +33,6 @@ from nis_jax.serving.files import Files, writable_cache
 from nis_jax.serving.histories import Histories
 from nis_jax.serving.live import (
     LOOK_AT_STATE_SECONDS,
-    LOOK_EVERY_SECONDS,
     LiveEngine,
     repeating,
 )
@@ -134,7 +133,7 @@ def _work(
     listener.listen(config.backlog)
     announce(live.engine.item_count)
     with (
-        repeating(live.look, LOOK_EVERY_SECONDS),
+        repeating(live.look, live.seconds_between_looks),
         repeating(live.look_for_changes, LOOK_AT_STATE_SECONDS),
         repeating(histories.look, LOOK_AT_STATE_SECONDS),
     ):

@@ -6,7 +6,8 @@ from nis_jax.core.catalog import Catalog
 from nis_jax.core.text import column_key
 from nis_jax.io.columns import CATALOG
 from nis_jax.io.database import open_database
-from nis_jax.io.files import find_files, open_table
+from nis_jax.io.files import open_table
+from nis_jax.io.finding import find_files
 from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
 

@@ -74,7 +74,7 @@ class Checkpoints:
         return self.folder / str(step)
 
     def _steps(self) -> list[int]:
-        names = [path.name for path in self.folder.iterdir()] if self.folder.exists() else []
+        names = storage.names_in(self.folder) if self.folder.exists() else []
         return sorted((int(name) for name in names if name.isdigit()), reverse=True)
 
     def _write(self, checkpoint: Checkpoint) -> None:

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
+from nis_jax.core import bundles
 from nis_jax.core.errors import NisError
 from nis_jax.model.config import ModelConfig
 
@@ -16,6 +17,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "item_dropout": (0, 1),
     "warmup": (0, 0.9),
     "candidates": (0, 1024),
+    "bundle": (1, math.inf),
     "item_min_shown": (1, math.inf),
     "validations": (1, math.inf),
     "patience": (1, math.inf),
@@ -30,6 +32,8 @@ class TrainingConfig:
     """Lists in a step, over all devices."""
     candidates: int = AUTOMATIC
     """Longer lists are sampled down to this many."""
+    bundle: int = bundles.LARGEST
+    """The most lists with one prefix that go into a batch together, to share their pairs."""
     seed: int = 0
 
     learning_rate: float = 0.003
@@ -51,6 +55,8 @@ class TrainingConfig:
     item_min_clicks: int = 0
     """Items that training shows or clicks less often than these share one embedding."""
     item_dropout: float = 0.0
+    item_doubt: float = 0.0
+    """An item's row moves at less than the full rate until it has had about this many clicks."""
 
     validations: int = 10
     patience: int = 4
@@ -115,7 +121,19 @@ class Config:
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
-PAPER = Config(ModelConfig(), TrainingConfig())
+PLAIN = Config(ModelConfig(), TrainingConfig())
+"""A run that is older than a setting has it as it is here."""
+PAPER = PLAIN.updated(
+    {
+        "model": {"width": 32, "heads": 2, "mlp_width": 64, "item_width": 1, "item_at_logit": True},
+        "training": {
+            "learning_rate": 0.01,
+            "item_learning_rate": 0.2,
+            "item_doubt": 6.0,
+            "item_min_shown": 1,
+        },
+    }
+)
 ADDITIONS = (
     "creator",
     "match_marks",
@@ -127,7 +145,7 @@ ADDITIONS = (
     "prefix_counts",
     "history",
 )
-DEFAULT = PAPER.updated(
+DEFAULT = PLAIN.updated(
     {
         "model": dict.fromkeys(ADDITIONS, True)
         | {"width": 32, "layers": 1, "mlp_width": 64, "head_layers": 2},
@@ -151,7 +169,7 @@ LARGE = DEFAULT.updated(
 )
 LSTM_CHAR = PAPER.updated(
     {
-        "model": {"encoder": "lstm", "layers": 1}
+        "model": {"encoder": "lstm", "layers": 1, "width": 64}
         | dict.fromkeys(("item_embedding", "intent", "signals"), False)
     }
 )

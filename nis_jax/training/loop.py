@@ -1,6 +1,5 @@
 """The training loop. It takes plain arrays: neither TFDS nor DuckDB need be installed."""
 
-import functools
 import math
 import signal
 import time
@@ -10,16 +9,17 @@ from typing import TypeVar
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
-from nis_jax.core.lists import Blocks, Lists, read_range, spread_sample
+from nis_jax.core.lists import Blocks, Lists, read_range
 from nis_jax.dataset.batches import Batch, Batcher, batches
 from nis_jax.dataset.schedule import Schedule
 from nis_jax.features.vocabulary import ItemTable
 from nis_jax.metrics.classification import intent_correct
-from nis_jax.metrics.ranking import ranking_metrics
+from nis_jax.metrics.ranking import is_measurable, rank_corrected, ranking_metrics
 from nis_jax.metrics.significance import LEVEL, Resampler
+from nis_jax.model.initial import starting_from_clicks
 from nis_jax.model.scorer import Params
-from nis_jax.model.speed.buckets import with_buckets
 from nis_jax.model.speed.list_scorer import ListScorer
 from nis_jax.runtime import devices, hosts
 from nis_jax.runtime.monitor import Monitor
@@ -27,7 +27,8 @@ from nis_jax.training.checkpoints import NOISE, Checkpoint, Checkpoints, Validat
 from nis_jax.training.config import Config
 from nis_jax.training.interrupts import Interrupted, deferred_signals
 from nis_jax.training.meter import DivergedError, Meter
-from nis_jax.training.step import Outcome, in_passes, init_state, train_step
+from nis_jax.training.sized_step import SizedStep
+from nis_jax.training.step import Outcome, init_state
 
 T = TypeVar("T")
 
@@ -47,39 +48,41 @@ class Trainer:
         checkpoints: Checkpoints,
         monitor: Monitor,
         first_params: Params | None = None,
+        clicks: Int[np.ndarray, " items"] | None = None,
     ) -> None:
         training = config.training
         self._train, self._checkpoints, self._monitor = train, checkpoints, monitor
-        self._schedule = Schedule(train.sizes, training.batch_size, training.seed)
+        self._schedule = Schedule(train.sizes, training.batch_size, training.seed, training.bundle)
         self._batcher = Batcher(table, training.candidates, training.item_dropout, training.seed)
-        passes, slots = in_passes(math.ceil(training.batch_size / jax.device_count()), config.model)
-        self._lists_per_device = passes * slots
         self._items = devices.replicate(table.items)
-
         model = replace(config.model, dtype=devices.compute_dtype())
-        self._scorer = ListScorer(model, table, self._items)
-        first = spread_sample(train)  # The same on every host, so they compile the same shape.
-        sample = self._batcher.batch(first, 0, np.arange(len(first)), len(first))
-        inputs = sample.inputs(table.items)
-        self.config = replace(config, model=with_buckets(model, inputs, slots))
-        step = functools.partial(train_step, config=self.config, passes=passes)
-        self._step = devices.on_all_devices(step)
+        self.config, self._scorer = (
+            replace(config, model=model),
+            ListScorer(model, table, self._items),
+        )
 
         self._interval = math.ceil(training.steps / training.validations)
         # Enough to choose between weights, in a fraction of the time that training takes.
+        first = self._schedule.sample(train)  # The same on every host, as their shapes must be.
         pairs = self._interval * training.batch_size * training.candidates
         size = int(np.clip(pairs // 8 // first.length.mean(), *VALIDATION_LISTS))
         self._validation: Lists | None = None
         if validation is not None:
             share = hosts.share(min(size, sum(validation.sizes)))
-            self._validation = read_range(validation, share.start, share.stop)
+            lists = read_range(validation, share.start, share.stop)
+            self._validation = lists.take(np.flatnonzero(is_measurable(lists)))
 
         fresh = jax.device_get(init_state(config, table.vocabulary.item_rows))
+        if config.model.item_at_logit and clicks is not None:
+            fresh.params["item_table"] = starting_from_clicks(table, clicks, model.item_width)
         fresh = fresh._replace(params=first_params or fresh.params)
         start = checkpoints.restore(Checkpoint(fresh, fresh.params, Validations()), monitor.notice)
         self.step, self._state = int(start.state.step), devices.replicate(start.state)
         self.best_params: Params = start.best_params
         self.history = start.history
+
+        sample = self._batcher.batch(first, 0, np.arange(len(first)), len(first))
+        self._step = SizedStep(self.config, sample, table.items, self._state, self._items)
 
     def run(self, checkpoint_seconds: float, on_validation: Callable[[Validations], None]) -> None:
         """Trains to the last step, or until validation stops improving."""
@@ -115,20 +118,21 @@ class Trainer:
             ranking_metrics(lists, self._scorer(devices.replicate(params), lists)[0])["ndcg@10"]
             for params in (self.best_params, first_params)
         )
-        gain, session = (np.concatenate(hosts.gather(x)) for x in (after - before, lists.session))
+        columns = after - before, lists.weight, lists.session
+        gain, weight, session = (np.concatenate(hosts.gather(x)) for x in columns)
+        gain = rank_corrected(gain, weight)
         session, gain = session[~np.isnan(gain)], gain[~np.isnan(gain)]
         if len(np.unique(session)) >= SESSIONS_TO_TRUST:
             return bool(gain.mean() >= -NOISE)
         return bool(gain.sum() > 0 and Resampler(session).p_value(gain) < 2 * LEVEL)
 
     def _batches(self) -> Iterator[Batch]:
-        slots = hosts.share(self._lists_per_device * jax.device_count())
+        slots = hosts.share(self._step.lists_per_device * jax.device_count())
         steps = range(self.step, self.config.training.steps)
         return batches(self._train, self._schedule, self._batcher, slots, steps)
 
     def _advance(self, batch: Batch, requests: list[bool]) -> Outcome:
-        asked = np.tile(np.array(requests, np.int32), (jax.local_device_count(), 1))
-        self._state, outcome = self._step(self._state, self._items, devices.shard(batch), asked)
+        self._state, outcome = self._step(self._state, batch, requests)
         self.step += 1
         return outcome
 
@@ -140,9 +144,10 @@ class Trainer:
             if self.config.model.intent:
                 measured["intent_accuracy"] = intent_correct(lists, podcast)
             columns = np.concatenate(hosts.gather(np.stack(list(measured.values()), axis=1))).T
+            weight = np.concatenate(hosts.gather(lists.weight))
             for name, values in zip(measured, columns, strict=True):
                 if not np.isnan(values).all():
-                    point[f"validation/{name}"] = float(np.nanmean(values))
+                    point[f"validation/{name}"] = float(np.nanmean(rank_corrected(values, weight)))
         self.history.points.append(point)
         if self.history.since_best == 0:
             self.best_params = self._finite(self._state.params)

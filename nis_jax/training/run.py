@@ -122,7 +122,8 @@ def _fit(run: RunFolder, monitor: Monitor, checkpoint_seconds: float) -> None:
     training, lists = config.training, dataset.training(refit, config.training.engine_lists)
     validation = None if refit else dataset.splits["validation"]
     checkpoints = Checkpoints(run.checkpoints)
-    trainer = Trainer(config, lists, validation, table, checkpoints, monitor, first_params)
+    clicks = dataset.statistics.clicks[: None if refit else 1].sum(axis=0)
+    trainer = Trainer(config, lists, validation, table, checkpoints, monitor, first_params, clicks)
     epochs = training.steps * training.batch_size / sum(lists.sizes)
     monitor.notice(
         f"Backend {jax.default_backend()}: {jax.device_count()} × "

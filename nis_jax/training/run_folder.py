@@ -12,7 +12,7 @@ from nis_jax.dataset.store import open_dataset
 from nis_jax.model import saved
 from nis_jax.runtime import storage
 from nis_jax.training.ancestry import Ancestry
-from nis_jax.training.config import PAPER, Config
+from nis_jax.training.config import PLAIN, Config
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class RunFolder:
         return storage.RUN.read(self.current().path)
 
     def config(self) -> Config:
-        return PAPER.updated(self.record()["config"])
+        return PLAIN.updated(self.record()["config"])
 
     def dataset(self) -> epath.Path:
         elsewhere = self.record()["dataset"]

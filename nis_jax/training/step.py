@@ -1,6 +1,5 @@
 """One update, as a pure function that runs on every device."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from nis_jax.dataset.batches import Batch
 from nis_jax.features.inputs import Items
-from nis_jax.model.config import ModelConfig
 from nis_jax.model.scorer import Params, init_params, jitted_score
-from nis_jax.model.speed.list_scorer import lists_at_once
 from nis_jax.runtime.devices import AXIS, split_rows
 from nis_jax.training.config import Config, TrainingConfig
 from nis_jax.training.losses import Losses, summed_losses
@@ -39,12 +36,6 @@ def init_state(config: Config, item_rows: int) -> State:
     return State(jnp.int32(0), params, optimizer, jnp.zeros(item_rows))
 
 
-def in_passes(lists: int, config: ModelConfig) -> tuple[int, int]:
-    """How many passes a device makes over its `lists` lists, and how many slots each one has."""
-    passes = math.ceil(lists / lists_at_once(config))
-    return passes, math.ceil(lists / passes)
-
-
 def train_step(
     state: State,
     items: Items,
@@ -67,7 +58,6 @@ def train_step(
     losses, network_gradient, pairs, requests = lax.psum(
         (losses, network_gradient, pairs, requests), AXIS
     )
-    rows, by_pair = lax.all_gather((rows, by_pair), AXIS, tiled=True)
     rows, row_gradient = _sum_by_row(rows, by_pair, len(table))
     norm = optax.tree.norm((network_gradient, row_gradient))
     clip = training.clip_norm / jnp.maximum(norm, training.clip_norm)
@@ -76,7 +66,10 @@ def train_step(
         optax.tree.scale(clip, network_gradient), state.optimizer, state.params["network"]
     )
     rate = training.item_learning_rate * _schedule(training)(state.step)
-    table, squares = _adagrad_by_row(table, state.item_squares, rows, clip * row_gradient, rate)
+    floor = 1e-8 + (training.item_doubt / max(training.batch_size, 1)) ** 2
+    table, squares = _adagrad_by_row(
+        table, state.item_squares, rows, clip * row_gradient, rate, floor
+    )
     params = {"network": optax.apply_updates(state.params["network"], updates), "item_table": table}
     return State(state.step + 1, params, optimizer, squares), Outcome(losses, norm, pairs, requests)
 
@@ -110,17 +103,23 @@ def _gradients(
 def _sum_by_row(
     rows: Int[Array, " pairs"], gradients: Float[Array, "pairs width"], table_rows: int
 ) -> tuple[Int[Array, " pairs"], Float[Array, "pairs width"]]:
-    """Each row once. The places left over point past the table's end."""
-    unique, place = jnp.unique(rows, return_inverse=True, size=len(rows), fill_value=table_rows)
-    return unique, jax.ops.segment_sum(gradients, place, len(rows))
+    """Over all devices, with no sort. Each row is there once; other places point past the table."""
+    if table_rows <= len(rows) * lax.axis_size(AXIS):  # Then all of it is less to exchange.
+        own = jax.ops.segment_sum(gradients, rows, table_rows)
+        return jnp.arange(table_rows), lax.psum(own, AXIS)
+    rows, gradients = lax.all_gather((rows, gradients), AXIS, tiled=True)
+    pair = jnp.arange(len(rows))
+    last_of_row = jnp.zeros(table_rows, int).at[rows].max(pair)[rows]
+    summed = jax.ops.segment_sum(gradients, last_of_row, len(rows))
+    return jnp.where(last_of_row == pair, rows, table_rows), summed
 
 
 def _adagrad_by_row(
-    table: Array, squares: Array, rows: Array, gradient: Array, rate: Any
+    table: Array, squares: Array, rows: Array, gradient: Array, rate: Any, floor: float
 ) -> tuple[Array, Array]:
+    """The floor keeps a row that has had only faint gradients from taking a full step."""
     squares = squares.at[rows].add(jnp.mean(gradient**2, axis=1), mode="drop")
-    # The floor keeps a row that has had only faint gradients from taking a full step.
-    change = -rate * gradient * lax.rsqrt(squares[rows] + 1e-8)[:, None]
+    change = -rate * gradient * lax.rsqrt(squares[rows] + floor)[:, None]
     return table.at[rows].add(change, mode="drop"), squares
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from nis_jax.core.catalog import Catalog
-from nis_jax.core.lists import Blocks, Lists, read_range
+from nis_jax.core.lists import WEIGHT, Blocks, Lists, read_range
 from nis_jax.dataset.dataset import Dataset
 from nis_jax.evaluation.baselines.pmip import Pmip
 from nis_jax.evaluation.baselines.ranker import Prediction
@@ -161,6 +161,8 @@ def train(
         lists = read_range(blocks, 0, MOST_LISTS)
         lists = lists.take(np.flatnonzero(is_measurable(lists) & (lists.missed == 0)))
         options |= {"categorical_feature": features.categorical, "params": SETTINGS}
+        if WEIGHT in lists.request_features:
+            options["weight"] = lists.weight[lists.owner]
         return lightgbm.Dataset(features(lists), lists.label, group=lists.length, **options)
 
     training = table(dataset.training(again=for_the_engine))
