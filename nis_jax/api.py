@@ -47,6 +47,7 @@ def train(
     settings = preset_with(preset, file.changes, steps=steps, seed=seed)
     source = Data(_several(logs), _plain(catalog), file.applied_to(ReadOptions()), _plain(history))
     devices.configure_process()
+    devices.start()
     training.require_accelerator()
     with ConsoleMonitor() as console:
         training.train(
@@ -97,6 +98,7 @@ def evaluate(
     if data is None and (catalog is not None or history is not None):
         raise NisError("catalog and history apply to logs. Give those as data.")
     devices.configure_process()
+    devices.start()
     with ConsoleMonitor() as console:
         monitor = Monitor() if quiet else console
         result = evaluate_and_write(options, _plain(gate), _plain(report), _plain(trec), monitor)

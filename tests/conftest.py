@@ -21,7 +21,7 @@ from helpers import TINY, built_once, optimized, shared_folder, small_catalog, w
 from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import open_dataset
 from nis_jax.model.saved import load
-from nis_jax.model.speed import buckets
+from nis_jax.model.speed import bucket_sizes
 from nis_jax.runtime import devices
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.sessions import simulate
@@ -54,8 +54,8 @@ def programs_are_kept():
 @pytest.fixture
 def one_bucket(monkeypatch):
     """Each length bucket is another copy of the encoder to compile."""
-    monkeypatch.setattr(buckets, "BUCKETS", 1)
-    monkeypatch.setattr(buckets, "BUCKETS_IF_DEEP", 1)
+    monkeypatch.setattr(bucket_sizes, "BUCKETS", 1)
+    monkeypatch.setattr(bucket_sizes, "BUCKETS_IF_DEEP", 1)
 
 
 @pytest.fixture

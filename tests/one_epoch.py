@@ -11,7 +11,7 @@ from helpers import TINY, fitted, whole
 
 from nis_jax.dataset.dataset import InMemory
 from nis_jax.dataset.store import open_dataset
-from nis_jax.model.speed import buckets
+from nis_jax.model.speed import bucket_sizes
 from nis_jax.runtime import devices
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training import step
@@ -20,7 +20,7 @@ from nis_jax.training.loop import Trainer
 
 if __name__ == "__main__":
     devices.configure_process()
-    buckets.BUCKETS = 1
+    bucket_sizes.BUCKETS = 1
     step._optimizer = lambda config: optax.sgd(0.1)  # Adam would hide a gradient of the wrong size.
     dataset, out = open_dataset(epath.Path(sys.argv[1])), epath.Path(sys.argv[2])
     # Batches of 28, 28 and 3 lists: uneven over 8 devices, and the last leaves some with none.

@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 import jax
 import numpy as np
 import pytest
-from helpers import make_lists
+from helpers import fitted as fitted_to
+from helpers import make_lists, whole
 
 from nis_jax.core.catalog import Catalog, Item
 from nis_jax.dataset.batches import Batcher, batches, sampled
 from nis_jax.dataset.dataset import InMemory
 from nis_jax.dataset.schedule import Schedule
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
-from nis_jax.model.speed.buckets import fit_buckets
+from nis_jax.model.speed.bucket_sizes import fit_buckets
 from nis_jax.training.config import DEFAULT
 
 
@@ -70,13 +71,13 @@ def test_any_hosts_make_the_same_batches_and_see_each_list_once_an_epoch(seed):
 def test_a_host_reads_its_share_a_few_blocks_at_a_time(monkeypatch):
     monkeypatch.setattr("nis_jax.dataset.batches.LISTS_AT_ONCE", 64)
     blocks, batcher = numbered(20_000, 50)
-    schedule, watched = Schedule(blocks.sizes, 64, 0), Watched(blocks)
-    stream = batches(watched, schedule, batcher, range(16, 32), range(schedule.steps_per_epoch))
+    schedule, watched = Schedule(blocks.sizes, 256, 0), Watched(blocks)
+    stream = batches(watched, schedule, batcher, range(64, 128), range(schedule.steps_per_epoch))
     next(stream)
     assert len(watched.read) <= 32
     list(stream)
     assert len(set(watched.read)) <= 101  # A quarter of the 400.
-    assert len(watched.read) <= 117  # A block on the border of two lanes is read by both.
+    assert len(watched.read) <= 190  # Lanes take turns here, so a block may be read twice.
 
 
 def test_sampling_keeps_the_weight_of_each_label():
@@ -117,3 +118,34 @@ def test_automatic_settings_cover_the_data_in_a_sensible_number_of_steps(lists, 
     assert fitted.steps * fitted.batch_size >= lists
     assert 300 <= fitted.steps <= 50_000
     assert 32 <= fitted.batch_size <= 4096
+
+
+def test_lists_with_one_prefix_share_their_pairs_and_every_run_is_equal_work(dataset):
+    _, table = fitted_to(DEFAULT, dataset)
+    blocks = dataset.splits["train"]
+
+    def distinct_pairs(bundle):
+        schedule = Schedule(blocks.sizes, 128, 0, bundle)
+        steps = range(schedule.steps_per_epoch)
+        every = stacked(batches(blocks, schedule, Batcher(table, 8), range(128), steps))
+        assert every.pair_weight.sum() == pytest.approx(whole(blocks).length.sum(), rel=1e-4)
+        runs = zip(
+            every.prefix.reshape(-1, 64, 31), every.candidates.reshape(-1, 64, 8), strict=True
+        )
+        return np.array(
+            [len({(p.tobytes(), i) for p, c in zip(*run, strict=True) for i in c}) for run in runs]
+        )
+
+    bundled, plain = distinct_pairs(16), distinct_pairs(1)
+    assert bundled.sum() < 0.7 * plain.sum()
+    assert np.quantile(bundled, 0.95) < 1.3 * bundled.mean()
+
+
+def test_lists_with_nothing_relevant_keep_two_candidates_that_stand_for_all():
+    blocks, batcher = numbered(1, 1)
+    lists = make_lists([[0, 0, 0, 0], [0, 1, 0, 0]], prefix=["a", "b"], item=[0, 1, 2, 3] * 2)
+    lists = Schedule(blocks.sizes, 32, 0).shuffled(lists, 0, 0)
+    batch = batcher.batch(lists, 0, np.arange(2), 2)
+    kept = dict(zip(lists.prefix, np.count_nonzero(batch.pair_weight, axis=1), strict=True))
+    assert kept == {"a": 2, "b": 3}
+    assert batch.pair_weight.sum(axis=1).tolist() == [4, 4]

@@ -1,6 +1,7 @@
 import copy
 import html.parser
 import json
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -220,8 +221,12 @@ def test_the_report_has_its_parts_and_replaces_only_a_report(run, outputs, tmp_p
         "On raw clicks",
         "MAP by slice",
         "Intent of run",
-        "Where run loses most against pmip",
+        "Where run gains most against pmip",
     } <= set(page.text)
+    opening = [text for text in page.text if text.strip()][3]
+    assert re.match(
+        r"run has an NDCG@10 of 0\.\d+\. .*significantly better than logged \(\+", opening
+    )
     (tmp_path / "mine.html").write_text("<p>mine")
     with pytest.raises(NisError, match="is not a nis-jax report"):
         nis("evaluate", run, "--report", tmp_path / "mine.html")

@@ -18,6 +18,14 @@ SMALL_TRANSFORMER = """
 model = {width = 8, heads = 2, mlp_width = 8}
 training = {steps = 30, batch_size = 32, validations = 1, item_min_clicks = 4}
 """
+AS_ON_A_POD = """
+import jax
+from nis_jax.cli.main import main
+from nis_jax.runtime import hosts
+
+hosts.worker_number = lambda: 1 - jax.process_index()
+main()
+"""
 
 
 def free_port():
@@ -63,10 +71,10 @@ def test_two_hosts_of_two_devices_match_one_device(tmp_path):
     assert not re.search("log rows|Backend|Step", second)
     assert_close(tmp_path / "two", tmp_path / "one")
 
-    command = "evaluate.py", tmp_path / "two", "--json"
+    command = "-c", AS_ON_A_POD, "evaluate", tmp_path / "two", "--json"
     (first, _), (second, _) = map(finish, two_hosts(command, devices=2))
-    assert second == ""
-    sharded, alone = json.loads(first), json.loads(nis("evaluate", *command[1:]).stdout)
+    assert first == ""
+    sharded, alone = json.loads(second), json.loads(nis(*command[2:]).stdout)
     assert sharded["lists"] == alone["lists"]
     for name, own in alone["rankers"].items():
         assert sharded["rankers"][name]["ndcg@10"] == pytest.approx(own["ndcg@10"], abs=1e-3)
@@ -112,8 +120,17 @@ def test_only_a_tpu_vm_asks_for_detection(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     assert Cluster().arguments() is None
     monkeypatch.setattr(devices, "attached_accelerator", lambda: "TPU")
+    assert Cluster().arguments() is None  # Without libtpu, it gets the hint to install that.
+    monkeypatch.setattr(devices, "has_tpu_library", lambda: True)
     assert Cluster().arguments() == {}
     monkeypatch.setenv("TPU_WORKER_HOSTNAMES", "localhost")
     assert Cluster().arguments() is None
     with pytest.raises(NisError, match="go together"):
         Cluster(count=2).arguments()
+
+
+def test_a_cluster_of_one_host_reports_a_wrong_path_as_that(tmp_path):
+    alone = "--coordinator", f"127.0.0.1:{free_port()}", "--hosts", 1, "--host-index", 0
+    _, err = finish(start("train.py", "mistyped.csv", "--out", tmp_path / "run", *alone), code=1)
+    assert err.endswith("mistyped.csv: no such file, or nothing in it. Check the path.\n")
+    assert "died" not in err

@@ -3,7 +3,7 @@ import shutil
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from helpers import logged_rows, serving, write_csv
+from helpers import copy_released_run, logged_rows, nis, serving, write_csv
 from playwright.sync_api import expect, sync_playwright
 
 from nis_jax.io.events import UNIDENTIFIED
@@ -456,3 +456,19 @@ def test_a_long_title_wraps_on_a_phone(page):
     page.fill("#query", "daido")
     assert titles(page).first.evaluate("title => title.scrollWidth <= title.clientWidth")
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_a_report_shows_every_figure_and_whole_names_on_a_phone(browser, tmp_path):
+    tab = browser.new_page()
+    names = [f"a-run-with-a-very-long-name-that-differs-only-at-its-very-end-{n}" for n in "12"]
+    runs = [copy_released_run(tmp_path).rename(tmp_path / name) for name in names]
+    nis("evaluate", runs[0], "--gate", runs[1], "--report", tmp_path / "report.html")
+    tab.set_viewport_size({"width": 390, "height": 800})
+    tab.set_content((tmp_path / "report.html").read_text())
+    edges = tab.eval_on_selector_all(
+        "td, li, img, p", "all => all.map(each => each.getBoundingClientRect().right)"
+    )
+    assert len(edges) > 100
+    assert max(edges) <= 390
+    expect(tab.locator("li", has_text=names[1]).first).to_be_visible()
+    assert tab.eval_on_selector_all("img", "all => all.map(each => each.clientWidth)")[0] > 340

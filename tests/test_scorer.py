@@ -125,10 +125,12 @@ def test_fast_scorer_equals_the_plain_formulas(name, buckets):
             ]
             if config.match_features:
                 features.append(reference.match_features(prefix, item.title, creator))
-            if config.item_embedding:
-                features.append(model.params["item_table"][{"b": 1, "a": 2}.get(item.item_id, 0)])
+            row = model.params["item_table"][{"b": 1, "a": 2}.get(item.item_id, 0)]
+            if config.item_embedding and not config.item_at_logit:
+                features.append(row)
             features += [value[index] for value in values.values()]
-            expected.append(reference.relevance(p, config, features))
+            added = row.sum() * (config.item_embedding and config.item_at_logit)
+            expected.append(reference.relevance(p, config, features) + added)
         scores = scores_of(model, inputs)
         np.testing.assert_allclose(scores.relevance[:5], expected, atol=2e-5)
         np.testing.assert_allclose(scores.podcast, intent, atol=2e-5)

@@ -1,4 +1,5 @@
 import functools
+import re
 from dataclasses import replace
 
 import jax
@@ -10,8 +11,11 @@ import nis_jax
 from nis_jax.dataset.batches import Batcher
 from nis_jax.model.config import Bucket
 from nis_jax.model.scorer import jitted_score
+from nis_jax.model.speed.buckets import distinct
+from nis_jax.model.tokens import lay_out, rolled
 from nis_jax.runtime import devices
-from nis_jax.training.config import PAPER, PRESETS
+from nis_jax.training.config import DEFAULT, PAPER, PRESETS
+from nis_jax.training.losses import summed_losses
 from nis_jax.training.step import init_state, train_step
 
 BUCKETS = Bucket(15, 40), Bucket(30, 24)  # Too small for the batch, so some of it overflows.
@@ -113,3 +117,43 @@ def test_no_operation_in_a_step_sweeps_the_item_table(dataset):
         "stablehlo.reshape",
         "stablehlo.broadcast_in_dim",
     }
+
+
+def test_sharing_pairs_leaves_the_gradient_unchanged(dataset):
+    config, table = fitted(DEFAULT.updated({"model": {"layers": 2}}), dataset)
+    lists = whole(dataset.splits["train"])
+    lists = lists.take(np.concatenate([np.flatnonzero(lists.prefix == p)[:4] for p in "tsa"]))
+    batch = Batcher(table, candidates=20).batch(lists, 0, np.arange(12), 12)
+    inputs = batch.inputs(table.items)
+    lengths = distinct(lay_out(inputs, config.model)).lengths
+    assert np.count_nonzero(lengths) == 3 * 21 < np.count_nonzero(batch.pair_weight) / 3
+    shapes = jax.eval_shape(lambda: init_state(config, table.vocabulary.item_rows))
+    params = random_like(shapes.params)
+
+    def gradient(buckets):
+        def loss(params):
+            scores = nis_jax.score(params, inputs, replace(config.model, buckets=buckets))
+            return sum(summed_losses(scores, batch, config))
+
+        return jax.tree.leaves(jax.jit(jax.grad(loss))(params))
+
+    for shared, plain in zip(gradient(BUCKETS[:1]), gradient(()), strict=True):
+        np.testing.assert_allclose(shared, plain, atol=2e-4 * np.abs(plain).max())
+
+
+def test_a_step_for_a_tpu_sorts_nothing_global_and_gathers_no_single_characters(dataset):
+    config, table, batch = with_a_batch(TINY, dataset)
+    model = replace(config.model, dtype="bfloat16", buckets=BUCKETS)
+    step, arguments = step_and_arguments(replace(config, model=model), table, batch)
+    text = jax.jit(step).trace(*arguments).lower(lowering_platforms=("tpu",)).as_text()
+    assert text.count('"stablehlo.sort"') == 1  # Of one pass's own sequences.
+    gathered = re.findall(r'"stablehlo.gather".* -> tensor<(\w+)>', text)
+    assert "45x96xui16" in gathered  # Whole names.
+    assert not [shape for shape in gathered if shape.startswith(("15x40", "30x24"))]
+
+
+def test_the_shift_for_accelerators_moves_each_row_by_its_own_amount():
+    rows, shifts = np.random.default_rng(0).integers(1, 999, (64, 96)), np.arange(-31, 33)
+    padded = np.pad(rows, ((0, 0), (0, 32)))
+    expected = [np.roll(row, shift) for row, shift in zip(padded, shifts, strict=True)]
+    np.testing.assert_array_equal(jax.jit(rolled)(rows, shifts[:, None]), expected)

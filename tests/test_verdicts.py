@@ -236,11 +236,14 @@ def test_the_report_opens_with_the_verdict_and_the_data_and_marks_agree(tmp_path
     done, result = gated(tmp_path, searches, "--report", tmp_path / "page.html")
     assert done.exit_code == 3
     text = [part.strip() for part in Page(tmp_path / "page.html").text if part.strip()]
-    verdict, data = text[text.index("Evaluation") + 1 :][:2]
+    verdict, standing, *_, data = text[text.index("Evaluation") + 1 : text.index("Ranking quality")]
+    assert "significantly worse than logged (-0.3691)" in standing
     assert verdict.startswith("Gate FAILED: run changes NDCG@10 by -0.3691 against logged")
     period = "2025-06-01T00:00:00Z to 2025-06-01T06:00:00Z"
     assert data == f"Measured on {tmp_path / 'logs.csv'}: logs from {period}."
-    assert text[text.index("logged") + 1] == "1.0000*"
+    assert text[text.index("logged") + 1] == "1.0000↑"
+    assert "-0.3691  worse" in text
+    assert "Where run loses most against logged" in text
     assert result["data"]["source"] == str(tmp_path / "logs.csv")
 
 

@@ -22,6 +22,8 @@ def prepare(
     raw_clicks: options.RawClicks = False,
 ) -> None:
     """Turn click logs into a dataset, to train on more than once."""
+    options.on_the_cpu()
+
     from etils import epath
 
     from nis_jax.cli.console import ConsoleMonitor

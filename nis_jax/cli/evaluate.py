@@ -46,7 +46,8 @@ def evaluate(
         str | None,
         Option(
             metavar="NAME,...",
-            help="Of pmip, logged, lstm, lambdamart and bert, or none. Default: the first two.",
+            help="Of pmip, logged, pmip-title, lstm, lambdamart and bert, or none. "
+            "Default: the first two.",
             rich_help_panel=_BASELINES,
         ),
     ] = None,
@@ -103,7 +104,9 @@ def evaluate(
     else:
         by_slice = tables.slice_table(result, list(result["slices"]))
         extras = [*tables.signal_tables(result), *tables.raw_click_tables(result)]
-        print_tables(tables.main_table(result), *extras, by_slice)
+        if "gate" in result:
+            extras += tables.prefix_tables(result)
+        print_tables(*tables.corrected_tables(result), tables.main_table(result), *extras, by_slice)
     if verdict := result.get("gate"):
         monitor.notice(in_words(verdict))
         raise Exit(0 if verdict["passed"] else GATE_FAILED)

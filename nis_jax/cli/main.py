@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from nis_jax.cli import data, demo, evaluate, people, search, train
+from nis_jax.cli import data, demo, evaluate, export, people, search, train
 from nis_jax.core.errors import NisError, describe, is_from_a_bucket
 
 COMMANDS: list[Callable[..., None]] = [
@@ -19,6 +19,7 @@ COMMANDS: list[Callable[..., None]] = [
     evaluate.evaluate,
     search.serve,
     search.search,
+    export.export,
     people.token,
     people.forget,
     data.prepare,

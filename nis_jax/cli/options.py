@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -98,6 +99,14 @@ def settings(preset: str, file: str | None = None, **training: int | None) -> "C
     except NisError as error:
         raise NisError(f"{file}: {error}") from None
     return preset_with(preset, changes, **training)
+
+
+def on_the_cpu() -> None:
+    """Unless JAX_PLATFORMS says otherwise. JAX would take the TPU, or most of a GPU, from training.
+
+    It must come before JAX is imported.
+    """
+    os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS") or "cpu"
 
 
 @contextmanager

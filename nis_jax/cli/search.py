@@ -55,6 +55,7 @@ def search(
     if (history is None) != (user is None):
         raise NisError("--history FILE and --user ID go together. Give both, or neither.")
     run, prefix = words if len(words) == 2 else (None, words[0])
+    options.on_the_cpu()
 
     from nis_jax.cli.console import ConsoleMonitor, print_json, print_tables
     from nis_jax.io.listeners import history_of
@@ -69,6 +70,7 @@ def search(
     files = Files(run, catalog, config, options.read_options(column, encoding), rules)
     with writable_cache():
         devices.use_compilation_cache()
+        devices.start()
         engine, played = files.opened(), None
         for notice in engine.notices():
             ConsoleMonitor().notice(notice)
@@ -151,6 +153,7 @@ def serve(
     """Serve a search page and its HTTP interface. It reloads the run and catalog as they change."""
     if run is None and catalog is None:
         raise NisError("Nothing to serve. Give a run, --catalog FILE, or both.")
+    options.on_the_cpu()
 
     from nis_jax.cli.console import ConsoleMonitor
     from nis_jax.serving import server

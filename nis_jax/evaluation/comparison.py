@@ -21,7 +21,7 @@ EXTREME_PREFIXES = 10
 
 
 def compare(measured: Measured, slices: Slices, resampler: Resampler) -> dict[str, Any]:
-    """For each slice that has lists, each ranker's means, with a test against the first ranker.
+    """For each slice that has lists, each ranker's means, and the first ranker's lead over it.
 
     The p-values are corrected for all the tests made in this call.
     """
@@ -38,6 +38,7 @@ def compare(measured: Measured, slices: Slices, resampler: Resampler) -> dict[st
             result: dict[str, Any] = {metric: float(np.nanmean(x)) for metric, x in values.items()}
             result["interval"] = {k: interval(resampler.means(x)) for k, x in values.items()}
             if metrics is not first:
+                result["lead"] = {k: float(np.nanmean(first[k] - x)) for k, x in values.items()}
                 result["p"] = {k: resampler.p_value(x - first[k]) for k, x in values.items()}
                 tests += [(result["p"], metric) for metric in values]
             results[label]["rankers"][name] = result

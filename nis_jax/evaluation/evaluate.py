@@ -11,10 +11,11 @@ from nis_jax.core.lists import Lists
 from nis_jax.dataset.counting import MIN_PEOPLE
 from nis_jax.dataset.data import Data
 from nis_jax.dataset.dataset import SPLITS
-from nis_jax.evaluation import gate, slices
+from nis_jax.evaluation import slices
 from nis_jax.evaluation.baselines.ranker import Prediction, Ranker
 from nis_jax.evaluation.baselines.registry import Baselines, parse_names
-from nis_jax.evaluation.comparison import compare, extremes, intent_quality
+from nis_jax.evaluation.comparison import compare, intent_quality
+from nis_jax.evaluation.decision import add_decision
 from nis_jax.evaluation.runs import Run, open_runs
 from nis_jax.evaluation.selection import Selection, select
 from nis_jax.evaluation.worth import with_signal_shuffled
@@ -172,15 +173,10 @@ def summarize(
                 intent["all"]["auc"],
             )
             own["intent"] = intent
-    first, *others = measured
-    if rivals := others[len(evaluation.runs) - 1 :] or others:
-        rival = max(rivals, key=lambda name: result["rankers"][name]["ndcg@10"])
-        gain = measured[first]["ndcg@10"] - measured[rival]["ndcg@10"]
-        result["prefixes"] = {"against": rival} | extremes(lists, catalog, gain)
     if evaluation.without_signals:
-        result["signals"] = _worth(evaluation, measured[first]["ndcg@10"], resampler)
-    if old:
-        gate.add_verdict(result, measured, old, resampler)
+        first = measured[evaluation.runs[0].name]
+        result["signals"] = _worth(evaluation, first["ndcg@10"], resampler)
+    add_decision(result, measured, selection, resampler, len(evaluation.runs), old)
     return result
 
 

@@ -5,22 +5,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from nis_jax.evaluation.comparison import Measured
 from nis_jax.metrics.ranking import TITLES
 from nis_jax.metrics.significance import FEWEST_TO_TEST, LEVEL, Resampler, interval
 
 NEGLIGIBLE = 0.01
 """A pass is conclusive if the interval rules out losing more than this."""
-
-
-def add_verdict(result: dict[str, Any], measured: Measured, old: str, resampler: Resampler) -> None:
-    """Gates the first ranker against `old`, on the first metric."""
-    new = next(iter(measured))
-    metric = next(iter(measured[new]))
-    gain = measured[new][metric] - measured[old][metric]
-    result["gate"] = verdict(new, old, gain, resampler) | {"metric": metric}
-    if old != new:  # The one planned test needs no correction, and its mark must agree.
-        result["rankers"][old]["p"][metric] = result["gate"]["p"]
 
 
 def verdict(

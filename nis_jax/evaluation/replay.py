@@ -14,8 +14,8 @@ from nis_jax.dataset.labels import as_songs
 from nis_jax.evaluation import slices
 from nis_jax.evaluation.baselines.ranker import Ranker
 from nis_jax.evaluation.comparison import compare
+from nis_jax.evaluation.decision import add_decision
 from nis_jax.evaluation.evaluate import Options, choose, each_in_turn, sharded
-from nis_jax.evaluation.gate import add_verdict
 from nis_jax.evaluation.runs import Run
 from nis_jax.evaluation.selection import Selection
 from nis_jax.metrics.ranking import CUTOFF, ranking_metrics
@@ -73,8 +73,7 @@ def summarize_replay(
         "slices": {name: compare(measured, group, resampler) for name, group in groups.items()},
         "by_length": compare(measured, slices.by_exact_length(lists), resampler),
     }
-    if old:
-        add_verdict(result, measured, old, resampler)
+    add_decision(result, measured, selection, resampler, len(replayed.runs), old)
     return result
 
 

@@ -1,90 +1,89 @@
 """One HTML page that needs no other file and runs no script."""
 
-import base64
-import io
-import warnings
+import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
-import matplotlib
 from etils import epath
-from matplotlib.figure import Figure
 
 from nis_jax.core.errors import NisError
-from nis_jax.evaluation import gate, tables
+from nis_jax.evaluation import tables, verdict
+from nis_jax.evaluation.plots import Plot, Point, plot
 from nis_jax.metrics.ranking import TITLES
 from nis_jax.runtime import storage
 
 _OURS = '<meta name="generator" content="nis-jax">'
-
-
-class Plot(NamedTuple):
-    title: str
-    svg_base64: str
+_CURVES = {"loss/total": "Training loss", "validation/ndcg@10": "Validation NDCG@10"}
 
 
 def check_target(path: epath.Path) -> None:
     """An earlier report may be replaced, and nothing else."""
-    if path.exists() and (path.is_dir() or _OURS.encode() not in path.read_bytes()[:500]):
+    if path.exists() and (path.is_dir() or _OURS.encode() not in storage.read_bytes(path)[:500]):
         raise NisError(f"{path} exists and is not a nis-jax report. Choose another name.")
 
 
 def write_evaluation(
     result: dict[str, Any], histories: dict[str, list[dict[str, float]]], path: epath.Path
 ) -> None:
-    metrics = tables.metrics_of(result)
-    by_length = {
-        name: {
-            label: part["rankers"][name][metrics[0]] for label, part in result["by_length"].items()
-        }
-        for name in result["rankers"]
-    }
+    metric, *other_metrics = tables.metrics_of(result)
+    groups = list(result["slices"])
     sections: list[tables.Table | Plot] = [
+        *tables.corrected_tables(result),
         tables.main_table(result),
+        tables.slice_table(result, groups, metric),
+        *tables.prefix_tables(result),
+        _by_length(result, metric),
         *tables.signal_tables(result),
         *tables.raw_click_tables(result),
-        plot("Quality by prefix length", "Characters typed", TITLES[metrics[0]], by_length),
-        *(tables.slice_table(result, list(result["slices"]), metric) for metric in metrics),
-        *tables.prefix_tables(result),
+        *(tables.slice_table(result, groups, each) for each in other_metrics),
         *tables.run_tables(result),
+        *_curves(histories),
     ]
-    for key, label in (
-        ("loss/total", "Training loss"),
-        ("validation/ndcg@10", "Validation NDCG@10"),
-    ):
-        curves = {
-            name: {p["step"]: p[key] for p in points if key in p}
-            for name, points in histories.items()
-        }
-        sections.append(plot(label, "Step", label, curves))
-    verdict = [gate.in_words(result["gate"])] if "gate" in result else []
-    _write("Evaluation", sections, path, opening=[*verdict, tables.data_in_words(result)])
+    _write("Evaluation", sections, path, [*verdict.in_words(result), tables.data_in_words(result)])
 
 
 def write_analysis(result: dict[str, Any], path: epath.Path) -> None:
     _write("Log analysis", tables.analysis_tables(result), path)
 
 
-def plot(title: str, x_label: str, y_label: str, lines: dict[str, dict[Any, float]]) -> Plot:
-    style: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "nis"}
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
-        figure = Figure(figsize=(7.5, 3.6), layout="constrained")
-        axes = figure.subplots()
-        drawn = [
-            axes.plot(list(p), list(p.values()), marker="o", markersize=3)[0]
-            for p in lines.values()
-        ]
-        figure.legend(drawn, list(lines), loc="outside right upper", frameon=False)
-        axes.set(xlabel=x_label, ylabel=y_label)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        svg = io.BytesIO()
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-    return Plot(title, base64.b64encode(svg.getvalue()).decode())
+def _by_length(result: dict[str, Any], metric: str) -> Plot:
+    lines: dict[str, list[Point]] = {name: [] for name in result["rankers"]}
+    ticks: dict[float, list[str]] = {}
+    for label, part in result["by_length"].items():
+        length = int(label.rstrip("+"))
+        ticks[length] = [label, _short(part["lists"])]
+        for name, own in part["rankers"].items():
+            lines[name].append(Point(length, own[metric], own["interval"][metric]))
+    note = "Characters typed, with the number of lists below. The bands are 95% intervals."
+    return plot(_template("plot.svg"), f"{TITLES[metric]} by prefix length", lines, ticks, note)
+
+
+def _curves(histories: dict[str, list[dict[str, float]]]) -> list[Plot]:
+    plots = []
+    for key, title in _CURVES.items():
+        lines = {
+            name: [Point(point["step"], point[key]) for point in points if key in point]
+            for name, points in histories.items()
+        }
+        if last := max((point.x for line in lines.values() for point in line), default=0):
+            ticks = {step: [f"{step:,.0f}"] for step in (0, last // 2, last)}
+            plots.append(plot(_template("plot.svg"), title, lines, ticks, "By step."))
+    return plots
+
+
+def _short(count: int) -> str:
+    """In at most four characters."""
+    for size, letter in ((10**6, "M"), (1000, "k")):
+        if count >= size:
+            return f"{count / size:.{int(count < 9.95 * size)}f}{letter}"
+    return str(count)
+
+
+@functools.cache
+def _template(name: str) -> jinja2.Template:
+    loader = jinja2.PackageLoader("nis_jax.evaluation", ".")
+    return jinja2.Environment(loader=loader, autoescape=True).get_template(name)
 
 
 def _write(
@@ -93,8 +92,7 @@ def _write(
     path: epath.Path,
     opening: Sequence[str] = (),
 ) -> None:
-    loader = jinja2.PackageLoader("nis_jax.evaluation", ".")
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    page = _template("report.html").render(title=title, opening=opening, sections=sections)
+    storage.make_folder(path.parent)
     with storage.writing(path) as file:
-        file.write(template.render(title=title, opening=opening, sections=sections).encode())
+        file.write(page.encode())

@@ -31,7 +31,7 @@ def metrics_of(result: dict[str, Any]) -> list[str]:
 
 def main_table(result: dict[str, Any]) -> Table:
     rankers, metrics = result["rankers"], metrics_of(result)
-    header, rows = _metric_header(metrics), _metric_rows(rankers, metrics)
+    header, rows = _metric_header(rankers, metrics), _metric_rows(rankers, metrics)
     people = f" of {result['people']:,} people" * (result["people"] != result["sessions"])
     sessions = f"from {result['sessions']:,} sessions{people}"
     if result.get("engine"):
@@ -81,21 +81,31 @@ def raw_click_tables(result: dict[str, Any]) -> list[Table]:
         "order, since people click what is on top; labels carried back to earlier prefixes work "
         "against it."
     )
-    return [
-        Table("On raw clicks", _metric_header(METRICS), _metric_rows(raw["rankers"], METRICS), note)
-    ]
+    return [_metric_table("On raw clicks", raw["rankers"], METRICS, note)]
+
+
+def corrected_tables(result: dict[str, Any]) -> list[Table]:
+    if "corrected" not in result:
+        return []
+    note = (
+        "In these logs an item is chosen less often when it is shown lower, so here a click counts "
+        "for more the lower it fell. The gate uses this table. The others favour the logged order."
+    )
+    rankers = result["corrected"]["rankers"]
+    return [_metric_table("Corrected for rank", rankers, metrics_of(result), note)]
 
 
 def slice_table(result: dict[str, Any], groups: list[str], metric: str = "") -> Table:
     metric = metric or metrics_of(result)[0]
+    first, *others = result["rankers"]
     rows = [
-        [group * (index == 0), label, f"{part['lists']:,}"]
-        + [_marked(own, metric) for own in part["rankers"].values()]
+        [f"{group}: {label}", f"{part['lists']:,}", _number(part["rankers"][first][metric])]
+        + [_lead(part["rankers"][name], metric) for name in others]
         for group in groups
-        for index, (label, part) in enumerate(result["slices"][group].items())
+        for label, part in result["slices"][group].items()
     ]
-    header = ["By", "Slice", "Lists", *result["rankers"]]
-    return Table(f"{TITLES[metric]} by slice", header, rows, text_columns=2)
+    header = ["Slice", "Lists", first, *(f"Lead over {name}" for name in others)]
+    return Table(f"{TITLES[metric]} by slice", header, rows)
 
 
 def run_tables(result: dict[str, Any]) -> list[Table]:
@@ -135,7 +145,12 @@ def prefix_tables(result: dict[str, Any]) -> list[Table]:
     return [
         Table(
             f"Where {next(iter(result['rankers']))} {verb} most against {found['against']}",
-            ["Prefix", "An item wanted", "Lists", "Mean change in NDCG@10"],
+            [
+                "Prefix",
+                "An item wanted",
+                "Lists",
+                f"Mean change in {TITLES[metrics_of(result)[0]]}",
+            ],
             [
                 [
                     f"“{p['prefix']}”",
@@ -148,7 +163,8 @@ def prefix_tables(result: dict[str, Any]) -> list[Table]:
             f"Only prefixes that {MIN_PEOPLE} people typed, and items that as many wanted.",
             text_columns=2,
         )
-        for key, verb in (("gains", "gains"), ("losses", "loses"))
+        for key, verb in (("losses", "loses"), ("gains", "gains"))
+        if found[key]
     ]
 
 
@@ -162,7 +178,7 @@ def ablation_table(result: dict[str, Any]) -> Table:
         f"{data_in_words(result)} Means over seeds, on {result['lists']:,} lists. "
         f"{_legend(result)} The tests do not resample seeds: compare the last column too."
     )
-    header = [*_metric_header(METRICS), "NDCG@10 by seed"]
+    header = [*_metric_header(rankers, METRICS), "NDCG@10 by seed"]
     return Table("Ablations", header, rows, " ".join([note, *result["notes"]]))
 
 
@@ -206,33 +222,57 @@ def analysis_tables(result: dict[str, Any]) -> list[Table]:
     return tables
 
 
-def _metric_header(metrics: Iterable[str]) -> list[str]:
+def _metric_table(title: str, rankers: dict[str, Any], metrics: Iterable[str], note: str) -> Table:
+    return Table(title, _metric_header(rankers, metrics), _metric_rows(rankers, metrics), note)
+
+
+def _metric_header(rankers: dict[str, Any], metrics: Iterable[str]) -> list[str]:
     first, *others = (TITLES[metric] for metric in metrics)
-    return ["Ranker", first, "95% interval", *others]
+    return ["Ranker", first, "95% interval", *["First's lead"] * (len(rankers) > 1), *others]
 
 
 def _metric_rows(rankers: dict[str, Any], metrics: Iterable[str]) -> list[list[str]]:
     first, *others = metrics
-    rows = []
-    for name, own in rankers.items():
-        lead = [_marked(own, first), _range(own["interval"][first], ".3f")]
-        rows.append([name, *lead, *(_marked(own, metric) for metric in others)])
-    return rows
+    return [
+        [
+            name,
+            _marked(own, first),
+            _range(own["interval"][first], ".3f"),
+            *[_lead(own, first)] * (len(rankers) > 1),
+            *(_marked(own, metric) for metric in others),
+        ]
+        for name, own in rankers.items()
+    ]
 
 
 def _legend(result: dict[str, Any]) -> str:
     legend = (
-        f"* differs from {next(iter(result['rankers']))} (p < {LEVEL}, resampling whole "
-        f"{result['resampled']}, with Holm's correction)."
+        f"↑ is significantly above {next(iter(result['rankers']))} and ↓ below (p < {LEVEL}, "
+        f"resampling whole {result['resampled']}, with Holm's correction). A lead that is called "
+        "better or worse passes the same test."
     )
-    if gate := result.get("gate"):
+    if (gate := result.get("gate")) and "corrected" not in result:
         metric = TITLES[gate["metric"]]
         legend += f" The {metric} of {gate['old']} is marked by the gate's own, uncorrected test."
     return legend
 
 
+def _direction(own: dict[str, Any], metric: str) -> int:
+    """1 if the first ranker is significantly above this one, -1 if below, and otherwise 0."""
+    if own.get("p", {}).get(metric, 1) >= LEVEL:
+        return 0
+    return 1 if own["lead"][metric] > 0 else -1
+
+
 def _marked(own: dict[str, Any], metric: str) -> str:
-    return _number(own[metric]) + ("*" if own.get("p", {}).get(metric, 1) < LEVEL else " ")
+    return _number(own[metric]) + {1: "↓", 0: " ", -1: "↑"}[_direction(own, metric)]
+
+
+def _lead(own: dict[str, Any], metric: str) -> str:
+    if "lead" not in own:
+        return ""
+    word = {1: " better", 0: "       ", -1: "  worse"}[_direction(own, metric)]
+    return f"{own['lead'][metric]:+.4f}{word}"
 
 
 def _difference(own: dict[str, Any]) -> list[str]:

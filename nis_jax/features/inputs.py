@@ -19,7 +19,10 @@ SHARED_ROW = 0
 
 
 class Items(NamedTuple):
-    """A table of items. In training it is the whole catalog, and stays on the device."""
+    """A table of items. In training it is the whole catalog, and stays on the device.
+
+    From `encode_batch` there is one for each list, along a first axis.
+    """
 
     text: Int[AnyArray, "items text"]  # The creator and a space, the title, then padding.
     title_start: Int[AnyArray, " items"]

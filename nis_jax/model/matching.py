@@ -88,7 +88,9 @@ def match(
         mark = _mark(progress.last.runs, progress.last.edits[0][_ANY_WORD])
         return progress, mark.astype(jnp.uint8)
 
-    end, text_marks = lax.scan(step, _start(len(prefix)), (equal, jnp.asarray(flags, jnp.uint32)))
+    end, text_marks = lax.scan(
+        step, _start(prefix.shape[0]), (equal, jnp.asarray(flags, jnp.uint32))
+    )
 
     seen = end.seen
     prefix_marks = _mark(seen.runs[..., None] & _BITS, seen.edits[0][_ANY_WORD][:, None] & _BITS)
@@ -103,8 +105,8 @@ def match(
 
 def _start(sequences: int) -> _Progress:
     zero = jnp.zeros(sequences, jnp.uint32)
-    edits = (jnp.tile(zero, (len(_ANCHORS), 1)),) * (MOST_EDITS + 1)
-    blank = _Masks(jnp.tile(zero, (LONGEST_RUN, 1)), edits, zero, zero)
+    edits = (jnp.zeros((len(_ANCHORS), sequences), jnp.uint32),) * (MOST_EDITS + 1)
+    blank = _Masks(jnp.zeros((LONGEST_RUN, sequences), jnp.uint32), edits, zero, zero)
     return _Progress(blank, blank, edits[:-1])
 
 

@@ -30,6 +30,7 @@ from nis_jax.features.inputs import (
 )
 from nis_jax.features.listening import Audience, Listener, with_history
 from nis_jax.features.schema import Level
+from nis_jax.features.stacking import stacked
 from nis_jax.features.taste import Taste
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model.candidates import Candidate, as_dicts, as_items
@@ -143,6 +144,7 @@ class Model:
     ) -> Inputs:
         """As `encode`, with a first axis for the prefixes that is padded to 1, 4, 16, 64, ...
 
+        Every array has that axis, so `vmap` and sharding can split them all.
         `history` and `context` are each one for all the prefixes, or one for each.
         """
         contexts = context if isinstance(context, Sequence) else [context] * len(prefixes)
@@ -154,7 +156,9 @@ class Model:
             )
         pairs = zip(prefixes, contexts, strict=True)
         requests = [Request.checked(prefix, time, each) for prefix, each in pairs]
-        return self._inputs(*self._featurized(requests, list(map(as_dicts, candidates)), histories))
+        lists, items = self._featurized(requests, list(map(as_dicts, candidates)), histories)
+        width = padded_size(int(lists.length.max(initial=0)), FEWEST_CANDIDATES)
+        return stacked(lists, self._table(items), self.taste.vectors, width)
 
     def score_list(
         self, lists: Lists, table: ItemTable
@@ -228,17 +232,8 @@ class Model:
 
     def _one_list(self, lists: Lists, table: ItemTable) -> Inputs:
         width = padded_size(len(lists.item), FEWEST_CANDIDATES)
-        return self._with_padded_items(table.inputs_of_one(lists, width), width)
-
-    def _inputs(self, lists: Lists, items: Catalog) -> Inputs:
-        table, rows = self._table(items), padded_size(len(lists), 1)
-        width = padded_size(int(lists.length.max(initial=0)), FEWEST_CANDIDATES)
-        list_of_row = np.minimum(np.arange(rows), len(lists))
-        inputs = table.inputs(lists, list_of_row, lists.owner * width + lists.position, width)
-        return self._with_padded_items(inputs, rows * width)
-
-    def _with_padded_items(self, inputs: Inputs, rows: int) -> Inputs:
-        padded = (pad_rows(column, rows) for column in inputs.items[:-1])
+        inputs = table.inputs_of_one(lists, width)
+        padded = (pad_rows(column, width) for column in inputs.items[:-1])
         return inputs._replace(items=Items._make([*padded, self._embeddings]))
 
 

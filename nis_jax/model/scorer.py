@@ -1,6 +1,7 @@
 """The whole network, as a pure function of parameters and arrays."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from jaxtyping import Array, Float
 
 from nis_jax.core.catalog import NO_ITEM, Catalog, Item
 from nis_jax.core.lists import Lists
-from nis_jax.features.inputs import Inputs
+from nis_jax.features.inputs import Inputs, Items
 from nis_jax.features.schema import Kind, Provider
 from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.model import head_inputs
@@ -135,8 +136,10 @@ def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
     depends only on that candidate and the request; the intent depends only on the request.
     """
     params, inputs = jax.tree.map(jnp.asarray, (params, inputs))
+    if inputs.items.text.ndim > 2:  # Each list has its own items.
+        return jax.vmap(lambda one: score(params, one, config))(inputs)
     *lists, candidates = inputs.candidates.shape
-    count = inputs.candidates.size // candidates
+    count = math.prod(lists)
     inputs = inputs._replace(
         prefix=inputs.prefix.reshape(count, -1),
         candidates=inputs.candidates.reshape(count, candidates),
@@ -149,6 +152,9 @@ def score(params: Params, inputs: Inputs, config: ModelConfig) -> Scores:
 
 
 jitted_score = jax.jit(score, static_argnames="config")
+
+for _kind in (Inputs, Items, Scores):
+    jax.export.register_namedtuple_serialization(_kind, serialized_name=f"nis_jax.{_kind.__name__}")
 
 
 @functools.partial(jax.jit, static_argnames=("config", "item_rows"))

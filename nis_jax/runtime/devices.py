@@ -5,18 +5,21 @@ import os
 import platform
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax._src import hardware_utils, xla_bridge
+from jax._src import cloud_tpu_init, hardware_utils, xla_bridge
 
+from nis_jax.core.errors import NisError
 from nis_jax.runtime import storage
 
 T = TypeVar("T")
 
 AXIS = "devices"
 MOST_CPU_DEVICES = 8
+WSL_CUDA = "/usr/lib/wsl/lib/libcuda.so.1"
 
 
 def on_all_devices(function: Callable[..., Any]) -> Any:
@@ -81,7 +84,33 @@ def attached_accelerator() -> str | None:
         return None
     if hardware_utils.num_available_tpu_chips_and_device_id()[0]:
         return "TPU"
-    return "GPU" if hardware_utils.has_visible_nvidia_gpu() else None
+    # WSL2 has the same device file for any maker's graphics.
+    is_other_graphics = os.path.exists("/dev/dxg") and not os.path.exists(WSL_CUDA)
+    has_gpu = hardware_utils.has_visible_nvidia_gpu() and not is_other_graphics
+    return "GPU" if has_gpu and not _gpus_are_hidden() else None
+
+
+def _gpus_are_hidden() -> bool:
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1", "NoDevFiles")
+
+
+def has_tpu_library() -> bool:
+    return cloud_tpu_init.running_in_cloud_tpu_vm
+
+
+def start() -> None:
+    """Starts JAX's backend now, so that a failure gets a message."""
+    asked = jax.config.values["jax_platforms"]
+    if not asked and _gpus_are_hidden() and attached_accelerator() is None:
+        jax.config.update("jax_platforms", "cpu")  # CUDA's plugin fails if it finds no GPU.
+    try:
+        jax.devices()
+    except (AssertionError, RuntimeError) as error:
+        cause = str(error).partition(" (set JAX_PLATFORMS")[0] or "the machine has no such device"
+        raise NisError(
+            f"JAX could not start{f' with JAX_PLATFORMS={asked}' * bool(asked)}: "
+            f"{cause.rstrip('. ')}. Set JAX_PLATFORMS=cpu to use the CPU."
+        ) from None
 
 
 def unused_accelerator() -> str | None:
@@ -98,8 +127,21 @@ def unused_accelerator() -> str | None:
 
 def use_compilation_cache() -> None:
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder()))
+        with suppress(RuntimeError):  # A container's user may have no home.
+            jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder()))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def share_compilation_cache_or_drop_it() -> None:
+    """For several GPU hosts, which split autotuning between them.
+
+    Only the first writes the cache. If it alone then finds a program there, the others wait for
+    its share of the tuning. So they use no cache, unless it is in a bucket.
+    """
+    folder = jax.config.values["jax_compilation_cache_dir"] or ""
+    if jax.default_backend() == "gpu" and not storage.is_remote(folder):
+        jax.config.update("jax_enable_compilation_cache", False)
+        jax.config.update("jax_compilation_cache_dir", None)
 
 
 def release_programs() -> None:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax._src import distributed
 from jax.experimental import multihost_utils
 
 from nis_jax.core.errors import NisError, describe
@@ -63,7 +64,7 @@ class Cluster:
             }
         if "SLURM_STEP_NODELIST" in os.environ and int(os.environ.get("SLURM_NTASKS", 1)) > 1:
             return {"cluster_detection_method": "slurm"}
-        if devices.attached_accelerator() == "TPU":
+        if devices.attached_accelerator() == "TPU" and devices.has_tpu_library():
             workers = os.environ.get("TPU_WORKER_HOSTNAMES")
             if "," in workers if workers else "TPU_SKIP_MDS_QUERY" not in os.environ:
                 return {}
@@ -74,6 +75,7 @@ class Cluster:
 def joined(cluster: Cluster) -> Iterator[None]:
     arguments = cluster.arguments()
     if arguments is None:
+        devices.start()
         yield
         return
     # When a peer dies, XLA may abort this process without returning to Python. The watcher
@@ -86,13 +88,18 @@ def joined(cluster: Cluster) -> Iterator[None]:
     jax.config.update("jax_enable_preemption_service", False)  # The loop handles SIGTERM.
     stdout = os.dup(1)
     os.dup2(2, 1)  # Collective libraries print there, and it is for results.
+    is_alone = False
     try:
         jax.distributed.initialize(**arguments, heartbeat_timeout_seconds=cluster.timeout_seconds)
+        is_alone = distributed.global_state.num_processes == 1  # As on a TPU VM that is no pod.
+        devices.start()
+        if not is_alone:
+            devices.share_compilation_cache_or_drop_it()
         yield
-    except SharedError:
-        watcher.communicate(b"\n")
-        raise
     except BaseException as error:
+        if is_alone or isinstance(error, SharedError):
+            watcher.communicate(b"\n")
+            raise
         # An orderly exit would wait for the other hosts, which are waiting in a collective.
         print(f"Host stopped by: {describe(error)}", file=sys.stderr, flush=True)
         os._exit(1)
@@ -102,8 +109,13 @@ def joined(cluster: Cluster) -> Iterator[None]:
     watcher.communicate(b"\n")
 
 
+def worker_number() -> int:
+    """As the cluster counts its machines. On a pod, JAX's process index follows the chips."""
+    return int(distributed.global_state.process_id)
+
+
 def is_leader() -> bool:
-    return jax.process_index() == 0
+    return worker_number() == 0
 
 
 def share(total: int) -> range:
@@ -168,5 +180,7 @@ def differ(value: Any) -> bool:
 
 
 def _exchange(value: Any) -> list[Any]:
-    parts = gather(np.frombuffer(json.dumps(value).encode(), np.uint8))
-    return [json.loads(part.tobytes()) for part in parts]
+    """Every host's value, by worker number."""
+    parts = gather(np.frombuffer(json.dumps([worker_number(), value]).encode(), np.uint8))
+    by_worker = dict(json.loads(part.tobytes()) for part in parts)
+    return [by_worker[worker] for worker in sorted(by_worker)]

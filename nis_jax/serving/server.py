@@ -108,6 +108,7 @@ def _work(
 ) -> None:
     """One process's life."""
     devices.use_compilation_cache()
+    devices.start()
     log = EventLog(setup.log_dir, monitor) if setup.log_dir else None
     state = State(setup.state or scratch / "state", lasts=bool(setup.state))
     live, histories = LiveEngine(setup.files, monitor, state), Histories(state)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,20 @@ PAIRS_AT_ONCE = 256
 VALIDATIONS = 3
 
 
+def own_device() -> str:
+    """Under Slurm each task has the GPU with its local number, as in JAX."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    return f"cuda:{int(os.environ.get('SLURM_LOCALID', 0)) % torch.cuda.device_count()}"
+
+
 class Bert:
     """Reads the prefix, and the item's title and creator."""
 
     def __init__(self, name: str | Path, catalog: Catalog) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._catalog, self._device = catalog, "cuda" if torch.cuda.is_available() else "cpu"
+        self._catalog, self._device = catalog, own_device()
         try:
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
             self.network: Any = transformers.AutoModelForSequenceClassification.from_pretrained(
@@ -72,14 +80,14 @@ class Bert:
             max_length=MOST_TOKENS,
             return_tensors="pt",
         )
-        with torch.autocast("cuda", torch.bfloat16, enabled=self._device == "cuda"):
+        with torch.autocast("cuda", torch.bfloat16, enabled=self._device != "cpu"):
             return self.network(**tokens.to(self._device)).logits[:, 0].float()
 
 
 def train(dataset: Dataset, name: str, steps: int | None, folder: Path, monitor: Monitor) -> None:
     torch.manual_seed(0)
     bert, blocks = Bert(name, dataset.catalog), dataset.splits["train"]
-    schedule = Schedule(blocks.sizes, LISTS_PER_STEP, seed=0)
+    schedule = Schedule(blocks.sizes, LISTS_PER_STEP, seed=0, bundle=1)
     steps = steps or min(3 * schedule.steps_per_epoch, 50_000 if torch.cuda.is_available() else 500)
     monitor.notice(f"  {name}: {steps:,} steps, {steps / schedule.steps_per_epoch:.2f} epochs")
     reader = Reader(blocks, schedule, range(LISTS_PER_STEP))

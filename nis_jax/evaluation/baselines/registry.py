@@ -1,7 +1,7 @@
 """Baselines by name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nis_jax.core.catalog import Catalog
@@ -18,7 +18,7 @@ from nis_jax.training.config import LSTM_CHAR
 from nis_jax.training.run import train
 from nis_jax.training.run_folder import RunFolder
 
-NAMES = ("pmip", "logged", "lstm", "lambdamart", "lambdamart-counts", "bert")
+NAMES = ("pmip", "logged", "pmip-title", "lstm", "lambdamart", "lambdamart-counts", "bert")
 _SPELLINGS = {"lstm-char": "lstm", "logged-order": "logged", "lightgbm": "lambdamart"}
 
 
@@ -53,6 +53,9 @@ class Baselines:
             return logged_order
         if name == "pmip":
             return Pmip(catalog)
+        if name == "pmip-title":  # With no more than the paper's model is told.
+            items = len(catalog)
+            return Pmip(replace(catalog, creator=[""] * items, popularity=[None] * items))
         if name.startswith("lambdamart"):
             return self._lambdamart(name, catalog)
         return self._lstm(catalog) if name == "lstm" else self._bert(catalog)
