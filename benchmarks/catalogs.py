@@ -44,9 +44,13 @@ def catalog_file(path: str | None, folder: Path, items: int = ITEMS) -> str:
     return invented
 
 
-def plain_catalog(path: str | None) -> Catalog:
+def invented(items: int) -> Catalog:
+    return plain_catalog(None, items)
+
+
+def plain_catalog(path: str | None, items: int = ITEMS) -> Catalog:
     """Without `read_catalog`, which needs DuckDB."""
     return Catalog.of(
         Item(row["item_id"], row["title"], row["creator"] or "", row["type"], row["popularity"])
-        for row in catalog_table(path).to_pylist()
+        for row in catalog_table(path, items).to_pylist()
     )

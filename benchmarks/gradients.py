@@ -14,13 +14,12 @@ import numpy as np
 
 from nis_jax.model import encoder
 from nis_jax.model.config import ModelConfig
-from nis_jax.model.speed.list_scorer import lists_at_once
 from nis_jax.model.speed.products import softmax
 from nis_jax.model.tokens import Tokens
 from nis_jax.runtime import devices
 from nis_jax.training.config import PRESETS
 
-SEQUENCES_IN_A_LIST = {"default": 9, "paper": 21}
+SEQUENCES = {"default": 1152, "paper": 512}
 TOKENS = {"default": 40, "paper": 28}
 AUTOMATIC = {
     "matmul": {"matmul": jnp.matmul},
@@ -51,7 +50,7 @@ def cpu_seconds(run: Callable[[], object]) -> float:
 
 def compare(preset: str, turns: int) -> None:
     config = PRESETS[preset].model
-    shape = lists_at_once(config) * SEQUENCES_IN_A_LIST[preset], TOKENS[preset]
+    shape = SEQUENCES[preset], TOKENS[preset]
     runners = [compiled_gradient(config, shape)]
     for replacements in AUTOMATIC.values():
         with mock.patch.multiple(encoder, **replacements):

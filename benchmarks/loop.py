@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import time
-from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -13,7 +12,7 @@ from etils import epath
 from ours import Ours
 
 from nis_jax.core.catalog import Catalog
-from nis_jax.core.lists import Blocks, Lists, each_block, spread_sample
+from nis_jax.core.lists import Blocks
 from nis_jax.dataset.batches import Batcher, batches
 from nis_jax.dataset.schedule import Schedule
 from nis_jax.features.vocabulary import ItemTable
@@ -33,8 +32,9 @@ def loop_against_step(train: Blocks, validation: Blocks, table: ItemTable, until
         sum(train.sizes), workload.CANDIDATES, devices.is_accelerated()
     )
     config, size = Config(DEFAULT.model.reading(table.schema), fitted), fitted.batch_size
-    batcher, sample = Batcher(table, fitted.candidates), spread_sample(train)
-    stream = batches(train, Schedule(train.sizes, size, 0), batcher, range(size), range(32))
+    schedule = Schedule(train.sizes, size, 0)
+    batcher, sample = Batcher(table, fitted.candidates), schedule.sample(train)
+    stream = batches(train, schedule, batcher, range(size), range(32))
     ours = Ours(config, table, batcher.batch(sample, 0, np.arange(len(sample)), len(sample)), size)
     bare, compiled, marks = ours.trainer(*stream), [], []
     jax.monitoring.register_event_duration_secs_listener(
@@ -72,18 +72,6 @@ def pipeline(train: Blocks, table: ItemTable) -> None:
     )
 
 
-def merging(train: Blocks) -> None:
-    """Training does not merge equal lists. This is the most that it would gain."""
-    seen = set()
-    for block in each_block(train):
-        of_pairs = block.item, block.label, *block.pair_features.values()
-        by_list = [np.split(values, block.start[1:]) for values in of_pairs]
-        by_list += block.request_features.values()
-        for prefix, intent, *arrays in zip(block.prefix, block.intent, *by_list, strict=True):
-            seen.add(hash((prefix, intent, *(each.tobytes() for each in arrays))))
-    print(f"Merging equal lists would shorten an epoch {sum(train.sizes) / len(seen):.2f}×.")
-
-
 def table_size(catalog: Catalog) -> None:
     runners = {}
     size = LARGE_BATCH if devices.is_accelerated() else 128
@@ -97,47 +85,11 @@ def table_size(catalog: Catalog) -> None:
     print(f"A step with 5M item rows takes {large / small:.2f}× one with 50,000.")
 
 
-@dataclass(frozen=True)
-class Repeated:
-    """A few blocks standing for many. Each is shuffled and batched as if it were new."""
-
-    blocks: list[Lists]
-    sizes: list[int]
-
-    def block(self, index: int) -> Lists:
-        return self.blocks[index % len(self.blocks)]
-
-
-def epoch(catalog: Catalog, lists: int) -> None:
-    made = workload.random_lists(catalog, 16 * LARGE_BATCH)
-    blocks = [made.take(part) for part in np.arange(len(made)).reshape(16, -1)]
-    train = Repeated(blocks, [LARGE_BATCH] * -(-lists // LARGE_BATCH))
-    settings = {
-        "steps": len(train.sizes),
-        "batch_size": LARGE_BATCH,
-        "candidates": workload.CANDIDATES,
-    }
-    table = workload.item_table(catalog, DEFAULT.model)
-    config = Config(DEFAULT.model.reading(table.schema), replace(DEFAULT.training, **settings))
-    steps: list[float] = []
-    monitor = Monitor()
-    monitor.status = lambda status: steps.append(time.perf_counter())
-    with storage.scratch() as folder:
-        started = time.perf_counter()
-        trainer = Trainer(config, train, None, table, Checkpoints(epath.Path(folder)), monitor)
-        trainer.run(120, lambda history: None)
-    print(
-        f"An epoch of {sum(train.sizes) * workload.CANDIDATES:,} pairs took "
-        f"{steps[-1] - steps[0]:.1f} s, after {steps[0] - started:.0f} s to compile and start."
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dataset", help="Time the loop and its input on a prepared dataset.")
     parser.add_argument("--validations", type=int, default=5, help="Stop the loop after these.")
     parser.add_argument("--table", action="store_true", help="Compare two sizes of item table.")
-    parser.add_argument("--epoch", type=int, metavar="LISTS", help="The paper had 6000000.")
     add_catalog_option(parser)
     given = parser.parse_args()
     devices.configure_process()
@@ -149,7 +101,6 @@ if __name__ == "__main__":
         items = ItemTable.of(dataset.catalog, dataset.vocabulary(min_clicks=100), schema)
         pipeline(dataset.training(), items)
         if given.validations:
-            merging(dataset.training())
             loop_against_step(
                 dataset.training(again=True),
                 dataset.splits["validation"],
@@ -158,5 +109,3 @@ if __name__ == "__main__":
             )
     if given.table:
         table_size(plain_catalog(given.catalog))
-    if given.epoch:
-        epoch(plain_catalog(given.catalog), given.epoch)

@@ -5,7 +5,7 @@ On a machine with several GPUs, choose one with CUDA_VISIBLE_DEVICES.
 
 import argparse
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs the card too.
@@ -32,13 +32,20 @@ ON_GPU = DEVICE.type == "cuda"
 BATCHES = (256, 4096) if ON_GPU else (32, 128)
 PEER_BUCKETS = {1: (2, 5), 32: (5, 10), 128: (10, 20), 256: (2, 5), 4096: (5, 10)}
 """The peers try these numbers of length buckets, for a batch of that many lists."""
+MODES = ("eager", "compiled")
 TOLERANCE = 0.15 if ON_GPU else 1e-3
 CARD_LIMITS = {"H100": (989e12, 3.35e12), "H200": (989e12, 4.8e12)}
 """NVIDIA's figures for the SXM cards: dense bfloat16 operations, and bytes, a second."""
 
 
+def at_size(width: int, layers: int) -> Config:
+    size = {"width": width, "mlp_width": 2 * width, "layers": layers, "heads": 4}
+    return PAPER.updated({"model": size})
+
+
 class Contest:
     def __init__(self, config: Config, catalog: Catalog, seconds: float) -> None:
+        torch._dynamo.config.recompile_limit = 64
         self._config, self._seconds, self._catalog = config, seconds, catalog
         self._table = workload.item_table(self._catalog, config.model)
         rng = np.random.default_rng(0)
@@ -47,17 +54,21 @@ class Contest:
 
     def scoring(self, lists: int) -> None:
         batch = self._batch(lists)
-        ours = self._ours(lists).scorer(batch, self._params)
+        given = workload.random_lists(self._catalog, lists)
+        ours = self._ours(lists).scorer(given, self._params)
         peers = self._peers(batch, "scorer")
         times = self._race({"nis-jax": ours} | peers)
-        self._agree(map(np.concatenate, zip(*ours(), strict=True)), peers)
+        self._agree(ours(), peers)
         self._report(f"Scoring {lists} lists", batch, times, passes=1)
 
     def training(self, lists: int) -> None:
+        times = self.training_times(lists, MODES)
+        self._report(f"Training on {lists} lists", self._batch(lists), times, passes=3)
+
+    def training_times(self, lists: int, modes: Sequence[str]) -> dict[str, tuple[float, float]]:
         batch = self._batch(lists)
         ours = self._ours(lists).trainer(batch, params=self._params)
-        times = self._race({"nis-jax": ours} | self._peers(batch, "trainer"))
-        self._report(f"Training on {lists} lists", batch, times, passes=3)
+        return self._race({"nis-jax": ours} | self._peers(batch, "trainer", modes))
 
     def one_prefix(self) -> None:
         """As `rank` scores it, once its look-ups are done. The time is for 8 lists in turn."""
@@ -91,12 +102,14 @@ class Contest:
     def _ours(self, lists: int) -> Ours:
         return Ours(self._config, self._table, self._batch(4000), lists)
 
-    def _peers(self, batch: Batch, role: str) -> dict[str, Callable[[], Any]]:
+    def _peers(
+        self, batch: Batch, role: str, modes: Sequence[str] = MODES
+    ) -> dict[str, Callable[[], Any]]:
         runners = {}
         for buckets in PEER_BUCKETS[len(batch.weight)]:
             ready = torch_batch(batch, self._table.items, self._config, buckets)
             for kind in (Stock, Tuned):
-                for mode in ("eager", "compiled"):
+                for mode in modes:
                     run = getattr(kind(self._params, self._config, mode == "compiled"), role)(ready)
                     runners[f"{kind.__name__.lower()}, {mode}, {buckets} buckets"] = _waiting(run)
         return runners
@@ -178,8 +191,8 @@ def _cudnn_attention(query: Any, key: Any, value: Any, real: Any) -> Any:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--width", type=int, default=PAPER.model.width)
-    parser.add_argument("--layers", type=int, default=PAPER.model.layers)
+    parser.add_argument("--width", type=int, default=64)
+    parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1.0, help="For each timing.")
     parser.add_argument("--cudnn", action="store_true", help="Try cuDNN's attention in nis-jax.")
     add_catalog_option(parser)
@@ -188,14 +201,11 @@ if __name__ == "__main__":
         encoder.attend = _cudnn_attention
     devices.configure_process()  # Its malloc settings serve PyTorch too.
     jax.config.update("jax_enable_compilation_cache", False)
-    torch._dynamo.config.recompile_limit = 64
     if devices.is_accelerated() != ON_GPU:
         raise SystemExit("JAX and PyTorch must see the same device.")
-    size = {"width": given.width, "mlp_width": 2 * given.width, "layers": given.layers}
-    print(
-        f"{jax.devices()[0].device_kind}; JAX {jax.__version__}, PyTorch {torch.__version__}", size
-    )
-    contest = Contest(PAPER.updated({"model": size}), plain_catalog(given.catalog), given.seconds)
+    print(f"{jax.devices()[0].device_kind}; JAX {jax.__version__}, PyTorch {torch.__version__}")
+    config = at_size(given.width, given.layers)
+    contest = Contest(config, plain_catalog(given.catalog), given.seconds)
     for count in BATCHES:
         contest.scoring(count)
         contest.training(count)

@@ -5,19 +5,22 @@ starts. nis-jax does that work inside its timed step.
 """
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nis_jax.dataset.batches import Batch
-from nis_jax.features.inputs import MAX_SEQUENCE, Items
+from nis_jax.features.inputs import MAX_SEQUENCE, Items, pad_rows
+from nis_jax.model.config import ModelConfig
 from nis_jax.model.encoder import position_encoding
 from nis_jax.model.scorer import Params
-from nis_jax.model.tokens import lay_out
+from nis_jax.model.tokens import Sequences, lay_out
 from nis_jax.training.config import Config
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -30,15 +33,20 @@ class TorchBatch(NamedTuple):
     row_of_pair: Tensor
     label: Tensor
     intent: Tensor
+    weight: Tensor  # Of each pair.
 
 
 def torch_batch(batch: Batch, items: Items, config: Config, buckets: int) -> TorchBatch:
-    sequences = lay_out(batch.inputs(items), config.model)
+    used, candidates = np.unique(batch.candidates, return_inverse=True)
+    own = Items(*(pad_rows(x[used], batch.candidates.size) for x in items[:-1]), items.embeddings)
+    inputs = batch._replace(candidates=np.where(batch.candidates < 0, -1, candidates)).inputs(own)
+    sequences = lay_out(inputs, config.model)
     lengths = np.ravel(sequences.lengths)
-    tokens = list(
-        map(np.asarray, sequences.tokens(np.arange(len(lengths)), MAX_SEQUENCE, None)[:4])
-    )
+    tokens = list(map(np.asarray, _tokens(sequences, config.model)))
     order = np.argsort(lengths)
+    # An empty slot is not computed. It borrows another's state, and has no weight.
+    empty = np.count_nonzero(lengths == 0)
+    place, order = (np.argsort(order) - empty).clip(min=0), order[empty:]
     rows, row_of_pair = np.unique(batch.item_row, return_inverse=True)
 
     def tensor(array: np.ndarray) -> Tensor:
@@ -49,12 +57,19 @@ def torch_batch(batch: Batch, items: Items, config: Config, buckets: int) -> Tor
             tuple(tensor(array[part, : lengths[part].max()]) for array in tokens)
             for part in np.split(order, _cuts(lengths[order], buckets))
         ],
-        tensor(np.argsort(order).reshape(sequences.lengths.shape)),
+        tensor(place.reshape(sequences.lengths.shape)),
         tensor(rows),
         tensor(row_of_pair.reshape(batch.item_row.shape)),
         tensor(batch.label).float(),
         tensor(batch.intent).float(),
+        tensor(batch.pair_weight),
     )
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _tokens(sequences: Sequences, config: ModelConfig) -> tuple[jax.Array, ...]:
+    texts = sequences.texts(np.arange(sequences.lengths.size), config)
+    return texts.marked(None).tokens(MAX_SEQUENCE, with_marks=False)[:4]
 
 
 def _cuts(lengths: np.ndarray, buckets: int) -> list[int]:
@@ -109,9 +124,9 @@ class Stock(nn.Module):
         half = torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if on_gpu else None
         with half or contextlib.nullcontext():
             encoded = torch.cat([self._encode(*bucket) for bucket in batch.buckets])[batch.place]
-            features = torch.cat([encoded[:, 1:], vectors[batch.row_of_pair]], dim=-1)
-            hidden = functional.silu(self.hidden(features))
-        return self.output(hidden.float())[..., 0], self.intent(encoded[:, 0].float())[..., 0]
+            hidden = functional.silu(self.hidden(encoded[:, 1:]))
+        relevance = self.output(hidden.float()) + vectors[batch.row_of_pair]
+        return relevance[..., 0], self.intent(encoded[:, 0].float())[..., 0]
 
     def scorer(self, batch: TorchBatch) -> Callable[[], tuple[Tensor, Tensor]]:
         self.eval()
@@ -130,9 +145,10 @@ class Stock(nn.Module):
         return loss.detach()
 
     def _loss(self, batch: TorchBatch, vectors: Tensor) -> Tensor:
-        outputs = zip(self(batch, vectors), (batch.label, batch.intent), strict=True)
+        relevance, podcast = self(batch, vectors)
         entropy = functional.binary_cross_entropy_with_logits
-        return sum(entropy(*pair, reduction="sum") for pair in outputs) / len(batch.label)
+        ranking = entropy(relevance, batch.label, batch.weight, reduction="sum")
+        return (ranking + entropy(podcast, batch.intent, reduction="sum")) / len(batch.label)
 
     def _embed(self, character: Tensor, segment: Tensor, position: Tensor) -> Tensor:
         embedding = functional.embedding
@@ -155,6 +171,11 @@ class Tuned(Stock):
         self.item_table.requires_grad_(False)
         self.squares = torch.zeros(len(self.item_table), device=DEVICE)
         self.optimizer = self._optimizer(capturable=DEVICE.type == "cuda")
+        self.item_rate = self.settings.item_learning_rate
+
+    def set_rate(self, share: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = share * self.settings.learning_rate
+        self.item_rate = share * self.settings.item_learning_rate
 
     def encode(self, character: Tensor, segment: Tensor, position: Tensor, real: Tensor) -> Tensor:
         x = self._embed(character, segment, position)
@@ -185,8 +206,9 @@ class Tuned(Stock):
         nn.utils.clip_grad_norm_(clipped, self.settings.clip_norm, foreach=True)
         self.optimizer.step()
         self.squares.index_add_(0, batch.rows, vectors.grad.square().mean(1))
-        change = vectors.grad * (self.squares[batch.rows, None] + 1e-8).rsqrt()
-        self.item_table.index_add_(0, batch.rows, change, alpha=-self.settings.item_learning_rate)
+        floor = (self.settings.item_doubt / len(batch.label)) ** 2
+        change = vectors.grad * (self.squares[batch.rows, None] + floor).rsqrt()
+        self.item_table.index_add_(0, batch.rows, change, alpha=-self.item_rate)
         return loss.detach()
 
 

@@ -19,7 +19,7 @@ from nis_jax.cli.console import ConsoleMonitor
 from nis_jax.core import hashing
 from nis_jax.core.catalog import Catalog, built_in_catalog
 from nis_jax.core.lists import Blocks, Lists, read_range
-from nis_jax.dataset.dataset import Dataset, InMemory
+from nis_jax.dataset.dataset import Chained, Dataset, InMemory
 from nis_jax.dataset.prepare import prepare
 from nis_jax.dataset.store import open_dataset, write_dataset
 from nis_jax.features.built_in import BUILT_IN, PERSONAL_COUNTS, built_in_schema
@@ -30,12 +30,13 @@ from nis_jax.features.vocabulary import ItemTable, Vocabulary
 from nis_jax.io.histories import read_plays
 from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
-from nis_jax.io.reader import read_log
+from nis_jax.io.reader import Log, read_log
 from nis_jax.model import saved
 from nis_jax.model.model import Model
 from nis_jax.runtime import devices, storage
 from nis_jax.simulation.invented import invented_catalog
 from nis_jax.simulation.people import population
+from nis_jax.simulation.sessions import simulate
 from nis_jax.simulation.world import World
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import DEFAULT
@@ -58,6 +59,8 @@ class Setting(NamedTuple):
     has_counts: bool
     has_popularity: bool = True
     world: World = World()
+    is_typed: bool = False
+    """Whether the log has each keystroke with another engine's candidates, and not only clicks."""
 
 
 WORLDS = {
@@ -67,6 +70,7 @@ WORLDS = {
     "large-clicks": Setting(80_000, 60, 5000, 12_000, has_counts=True, world=World(seed=3)),
     "bare": Setting(12_000, 700, 3000, 0, True, has_popularity=False, world=World(seed=4)),
     "bare-history": Setting(20_000, 200, 2000, 100, False, False, World(seed=5)),
+    "keys": Setting(40_000, 0, 5000, 0, True, world=World(seed=6), is_typed=True),
 }
 
 
@@ -76,6 +80,10 @@ def dataset_of(name: str, folder: Path) -> Dataset:
         seed = setting.world.seed
         given = invented_catalog(setting.items, seed) if setting.items else built_in_catalog()
         catalog = read_catalog(given, READING)
+        if setting.is_typed:
+            typed = keystroke_log(catalog, setting, folder / f"{name}.parquet")
+            write_dataset(replace(prepare(typed), retrieved_again=Chained([])), place)
+            return open_dataset(place)
         people = population(
             catalog, setting.people, setting.searches, seed, setting.world, setting.plays or 300
         )
@@ -85,6 +93,11 @@ def dataset_of(name: str, folder: Path) -> Dataset:
         history = read_plays(people.plays, catalog, READING, log.tally) if setting.plays else None
         write_dataset(prepare(log, invented=not setting.has_counts, history=history), place)
     return open_dataset(place)
+
+
+def keystroke_log(catalog: Catalog, setting: Setting, file: Path) -> Log:
+    simulate(catalog, file, sessions=setting.searches, seed=setting.world.seed, world=setting.world)
+    return read_log([file], catalog, READING)
 
 
 def merged(datasets: list[Dataset]) -> tuple[Blocks, Blocks, Catalog, np.ndarray]:
@@ -150,7 +163,7 @@ def shuffled(parts: list[Lists]) -> Blocks:
     return InMemory(lists, np.random.default_rng(0).permutation(np.flatnonzero(lists.length)))
 
 
-def main(work: str, steps: str = "6000") -> None:
+def main(work: str, steps: str = "7000") -> None:
     devices.configure_process()
     datasets = [dataset_of(name, Path(work)) for name in WORLDS]
     train, validation, catalog, vectors = merged(datasets)

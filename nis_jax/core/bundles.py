@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
+from nis_jax.core import hashing
 from nis_jax.core.lists import Lists, changes, latest
 
 LARGEST = 16
@@ -46,3 +47,9 @@ def evenly_bundled(
     turn[by_work] = (rng.random() + GOLDEN_RATIO * np.arange(len(size))) % 1
     spread = np.argsort(turn[bundle], kind="stable")
     return order[spread], bundle[spread]
+
+
+def in_random_order(lists: Lists, chosen: Int[np.ndarray, " chosen"]) -> Int[np.ndarray, " chosen"]:
+    """As a split is stored: lists with one prefix must be in one block, to meet in a batch."""
+    order, bundle = in_bundles(lists.prefix[chosen], LARGEST, np.random.default_rng(0))
+    return chosen[order[np.argsort(hashing.uniform(bundle), kind="stable")]]

@@ -114,7 +114,7 @@ def prepare(
     schema = built_in_schema(has_embeddings=bool(people.embeddings.tastes[0].keys)) + log.signals
     return Dataset(
         splits,
-        InMemory(again, _bundled(again, _shuffled(again, again.length > 0))),
+        InMemory(again, bundles.in_random_order(again, _shuffled(again, again.length > 0))),
         catalog,
         np.pad(log.listed, (0, len(catalog) - len(log.catalog))),
         _statistics(splits, catalog, served, schema, kept["before_validation"]),
@@ -189,14 +189,6 @@ def _shuffled(lists: Lists, chosen: Bool[np.ndarray, " lists"]) -> Int[np.ndarra
     return indices[np.argsort(draws, kind="stable")]
 
 
-def _bundled(lists: Lists, order: Int[np.ndarray, " chosen"]) -> Int[np.ndarray, " chosen"]:
-    """Lists with one prefix must be in one block, to meet in a batch."""
-    by_prefix, bundle = bundles.in_bundles(
-        lists.prefix[order], bundles.LARGEST, np.random.default_rng(0)
-    )
-    return order[by_prefix[np.argsort(hashing.uniform(bundle), kind="stable")]]
-
-
 def _shuffled_splits(
     lists: Lists, split: Int[np.ndarray, " lists"], has_time: bool, report: list[str]
 ) -> dict[str, Blocks]:
@@ -207,7 +199,7 @@ def _shuffled_splits(
     for index, name in enumerate(SPLITS):
         # An empty list has nothing to teach, but evaluating the engine asks it again.
         order = _shuffled(lists, (split == index) & ((lists.length > 0) | (index != TRAIN)))
-        order = _bundled(lists, order) if index == TRAIN else order
+        order = bundles.in_random_order(lists, order) if index == TRAIN else order
         splits[name] = InMemory(lists, order, block_size)
         report.append(
             f"{len(order):>13,}  {name} lists, of {len(np.unique(lists.session[order])):,} "

@@ -14,10 +14,11 @@ from nis_jax.dataset.dataset import SPLITS
 from nis_jax.evaluation import slices
 from nis_jax.evaluation.baselines.ranker import Prediction, Ranker
 from nis_jax.evaluation.baselines.registry import Baselines, parse_names
+from nis_jax.evaluation.choosing import select
 from nis_jax.evaluation.comparison import compare, intent_quality
 from nis_jax.evaluation.decision import add_decision
 from nis_jax.evaluation.runs import Run, open_runs
-from nis_jax.evaluation.selection import Selection, select
+from nis_jax.evaluation.selection import Selection
 from nis_jax.evaluation.worth import with_signal_shuffled
 from nis_jax.features.schema import Feature
 from nis_jax.io.finding import PathOrFrame

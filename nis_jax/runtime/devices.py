@@ -38,11 +38,6 @@ def replicate(tree: T) -> T:
     return _on_devices(jax.tree.map(lambda x: np.broadcast_to(x, (count, *np.shape(x))), tree))
 
 
-def placed(tree: T) -> T:
-    """`shard`, with each part on its device."""
-    return _on_devices(shard(tree))
-
-
 def _on_devices(tree: T) -> T:
     mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
     sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(AXIS))

@@ -79,12 +79,13 @@ class TrainingConfig:
         batch_size = self.batch_size or min(
             max(2 ** int(math.log2(lists / 1000)), 32), largest_batch
         )
-        # Small logs get more passes, which early stopping cuts short. Every log gets one.
-        # Trained weights need no more than three: many more would make them forget.
-        fewest_steps = self.validations if is_warm else 300
-        examples = max(min(3 * lists, budget), lists, fewest_steps * batch_size)
+        # From random weights, small logs get more passes, which early stopping cuts short.
+        # Trained weights get one: more would teach them the log's own sessions by heart.
+        passes, fewest_steps = (1, self.validations) if is_warm else (3, 300)
+        examples = max(min(passes * lists, budget), lists, fewest_steps * batch_size)
         has_time = accelerated or (examples < 100_000 and not is_warm)
-        longest = MOST_CANDIDATES if has_time else CPU_CANDIDATES
+        on_a_cpu = 2 * CPU_CANDIDATES if is_warm else CPU_CANDIDATES
+        longest = MOST_CANDIDATES if has_time else on_a_cpu
         return replace(
             self,
             steps=self.steps or math.ceil(examples / batch_size),
@@ -153,7 +154,7 @@ DEFAULT = PLAIN.updated(
         "training": {
             "item_min_clicks": 100,
             "item_dropout": 0.5,
-            "listwise": 4.0,
+            "listwise": 8.0,
             "engine_lists": True,
             "pretrained": True,
             "warm_start_rate": 0.3,

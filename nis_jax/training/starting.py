@@ -13,12 +13,23 @@ from nis_jax.model.config import ModelConfig
 from nis_jax.runtime import devices, storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.checkpoints import Checkpoints
-from nis_jax.training.config import AUTOMATIC, Config
+from nis_jax.training.config import AUTOMATIC, PRESETS, Config
 from nis_jax.training.replacing import check_inputs_survive, promote
 from nis_jax.training.run_folder import RunFolder, ancestry_from
 from nis_jax.training.warm_start import changes_of_shape, check_same_shape
 
 _FITTED = ("steps", "batch_size", "candidates")
+_RETUNED = (
+    "width",
+    "heads",
+    "mlp_width",
+    "item_width",
+    "item_min_shown",
+    "listwise",
+    "learning_rate",
+    "item_learning_rate",
+)
+"""The presets had other values for these when runs were in format 1."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +189,11 @@ def _setting_differences(run: RunFolder, command: Command) -> list[str]:
         given = {k: v for k, v in settings.items() if not (k in _FITTED and v == AUTOMATIC)}
         # A run that is older than a setting goes on without it.
         given = {k: v for k, v in given.items() if k in record["config"][table]}
+        if record["version"] == 1:  # Its own command, which named a preset, must still resume it.
+            usual = [
+                item for preset in PRESETS.values() for item in preset.settings()[table].items()
+            ]
+            given = {k: v for k, v in given.items() if k not in _RETUNED or (k, v) not in usual}
         differences += _differences(before[table], given)
     return differences
 

@@ -65,7 +65,7 @@ def train_step(
     updates, optimizer = _optimizer(training).update(
         optax.tree.scale(clip, network_gradient), state.optimizer, state.params["network"]
     )
-    rate = training.item_learning_rate * _schedule(training)(state.step)
+    rate = training.item_learning_rate * rate_schedule(training)(state.step)
     floor = 1e-8 + (training.item_doubt / max(training.batch_size, 1)) ** 2
     table, squares = _adagrad_by_row(
         table, state.item_squares, rows, clip * row_gradient, rate, floor
@@ -123,14 +123,14 @@ def _adagrad_by_row(
     return table.at[rows].add(change, mode="drop"), squares
 
 
-def _schedule(config: TrainingConfig) -> optax.Schedule:
+def rate_schedule(config: TrainingConfig) -> optax.Schedule:
     """A linear warm-up to 1, then a cosine decay."""
     warmup = int(config.warmup * config.steps)
     return optax.warmup_cosine_decay_schedule(1 / (warmup + 1), 1.0, warmup, config.steps, 0.01)
 
 
 def _optimizer(config: TrainingConfig) -> optax.GradientTransformation:
-    schedule = _schedule(config)
+    schedule = rate_schedule(config)
     return optax.adamw(
         lambda step: config.learning_rate * schedule(step),
         b2=0.98,
