@@ -13,18 +13,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from nis_jax.simulation import invented
+
 DATA = Path(__file__).parent.parent / "data"
 SCHEMA = pa.schema(
-    {
-        "item_id": pa.string(),
-        "type": pa.string(),
-        "title": pa.string(),
-        "creator": pa.string(),
-        "popularity": pa.int16(),
-        "aliases": pa.string(),
-        "featured": pa.string(),
-        "genres": pa.string(),
-    }
+    each for each in invented.SCHEMA if each.name not in ("language", "release_date")
 )
 TYPE_OF_LABEL = {
     "artist": "artist",

@@ -17,9 +17,9 @@ from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import open_dataset
 from nis_jax.evaluation import gate
 from nis_jax.evaluation.baselines.ranker import Prediction
+from nis_jax.evaluation.choosing import select
 from nis_jax.evaluation.comparison import extremes
 from nis_jax.evaluation.runs import open_runs
-from nis_jax.evaluation.selection import select
 from nis_jax.evaluation.slices import by_value
 from nis_jax.metrics.significance import Resampler
 from nis_jax.simulation.sessions import simulate
