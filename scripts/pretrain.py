@@ -7,12 +7,14 @@ one set of weights serves a first search and goes on to serve a month of logs. T
 kept in WORK_FOLDER. The model holds no item, ID or count.
 """
 
+import random
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from etils import epath
 
 from nis_jax.cli.console import ConsoleMonitor
@@ -34,8 +36,10 @@ from nis_jax.io.reader import Log, read_log
 from nis_jax.model import saved
 from nis_jax.model.model import Model
 from nis_jax.runtime import devices, storage
+from nis_jax.simulation.fields import row_of
 from nis_jax.simulation.invented import invented_catalog
 from nis_jax.simulation.people import population
+from nis_jax.simulation.queries import query_for
 from nis_jax.simulation.sessions import simulate
 from nis_jax.simulation.world import World
 from nis_jax.training.checkpoints import Checkpoints
@@ -47,6 +51,7 @@ UNDATED = 0.12
 """This share of the people have a history with no times."""
 AS_IF_GIVEN = 0.12
 """This share of the lists stands for a caller's own candidates, some of which match nothing."""
+LOOSE_KINDS = ("creator and title", "partly in the name")
 
 
 class Setting(NamedTuple):
@@ -61,6 +66,8 @@ class Setting(NamedTuple):
     world: World = World()
     is_typed: bool = False
     """Whether the log has each keystroke with another engine's candidates, and not only clicks."""
+    is_loose: bool = False
+    """Whether every query is of one of the rare kinds, and typed to its end."""
 
 
 WORLDS = {
@@ -71,6 +78,7 @@ WORLDS = {
     "bare": Setting(12_000, 700, 3000, 0, True, has_popularity=False, world=World(seed=4)),
     "bare-history": Setting(20_000, 200, 2000, 100, False, False, World(seed=5)),
     "keys": Setting(40_000, 0, 5000, 0, True, world=World(seed=6), is_typed=True),
+    "loose": Setting(30_000, 400, 2500, 0, False, world=World(seed=7), is_loose=True),
 }
 
 
@@ -89,7 +97,8 @@ def dataset_of(name: str, folder: Path) -> Dataset:
         )
         if not setting.has_popularity:
             catalog = replace(catalog, popularity=[None] * len(catalog))
-        log = read_log([people.searches], catalog, READING)
+        searches = loosely_typed(people.searches, catalog) if setting.is_loose else people.searches
+        log = read_log([searches], catalog, READING)
         history = read_plays(people.plays, catalog, READING, log.tally) if setting.plays else None
         write_dataset(prepare(log, invented=not setting.has_counts, history=history), place)
     return open_dataset(place)
@@ -100,18 +109,28 @@ def keystroke_log(catalog: Catalog, setting: Setting, file: Path) -> Log:
     return read_log([file], catalog, READING)
 
 
+def loosely_typed(searches: pa.Table, catalog: Catalog) -> pa.Table:
+    rng, rows = random.Random(0), searches.to_pylist()
+    for row in rows:
+        item = catalog.index[row["item_id"]]
+        kind = rng.choice(LOOSE_KINDS)
+        row["prefix"] = query_for(catalog[item], rng, row_of(catalog, item), kind).text
+    return pa.Table.from_pylist(rows)
+
+
 def merged(datasets: list[Dataset]) -> tuple[Blocks, Blocks, Catalog, np.ndarray]:
     """The training and validation lists of all, over one catalog and one table of embeddings."""
     train, validation, items, vectors = [], [], [], []
     width = max(dataset.embeddings.vectors.shape[1] for dataset in datasets)
-    for dataset in datasets:
+    for dataset, setting in zip(datasets, WORLDS.values(), strict=True):
         first_item, first_row = len(items), sum(map(len, vectors))
         for blocks, parts in (
             (dataset.training(again=True), train),
             (dataset.splits["test"], validation),
             (dataset.splits["validation"], validation),
         ):
-            lists = varied(read_range(blocks, 0, sum(blocks.sizes)), len(dataset.served))
+            lists = read_range(blocks, 0, sum(blocks.sizes))
+            lists = varied(lists, len(dataset.served), AS_IF_GIVEN * (4 if setting.is_loose else 1))
             parts.append(shifted(lists, first_item, first_row))
         catalog = replace(dataset.catalog, popularity=percentiles(dataset))
         items += map(catalog.__getitem__, range(len(catalog)))
@@ -130,11 +149,11 @@ def percentiles(dataset: Dataset) -> list[float | None]:
     return [None if own is None else rank for own, rank in zip(popularity, ranks, strict=True)]
 
 
-def varied(lists: Lists, items: int) -> Lists:
+def varied(lists: Lists, items: int, as_if_given: float) -> Lists:
     """With the cases that serving meets and these logs lack: see UNDATED and AS_IF_GIVEN."""
     pair = {name: values.copy() for name, values in lists.pair_features.items()}
     is_undated = (hashing.uniform(lists.user, 7) < UNDATED)[lists.owner]
-    is_given = (hashing.uniform(lists.session, lists.turn, 8) < AS_IF_GIVEN)[lists.owner]
+    is_given = (hashing.uniform(lists.session, lists.turn, 8) < as_if_given)[lists.owner]
     rng = np.random.default_rng(0)
     is_unrelated = is_given & ~lists.label & (rng.random(len(lists.item)) < 0.3)
     for name, values in pair.items():
@@ -163,7 +182,7 @@ def shuffled(parts: list[Lists]) -> Blocks:
     return InMemory(lists, np.random.default_rng(0).permutation(np.flatnonzero(lists.length)))
 
 
-def main(work: str, steps: str = "7000") -> None:
+def main(work: str, steps: str = "7500") -> None:
     devices.configure_process()
     datasets = [dataset_of(name, Path(work)) for name in WORLDS]
     train, validation, catalog, vectors = merged(datasets)

@@ -102,7 +102,7 @@ def test_a_real_step_is_sized_from_its_memory_analysis(dataset, monkeypatch):
 
     monkeypatch.setattr(sized_step, "train_step", watched)
     monkeypatch.setattr(devices, "is_accelerated", lambda: True)
-    monkeypatch.setattr(devices, "memory_limit", lambda: 60 * 10**6)
+    monkeypatch.setattr(devices, "memory_limit", lambda: 20 * 10**6)
     step = sized_step.SizedStep(config, batch, table.items, state, devices.replicate(table.items))
     assert passes[0] == 1 < passes[-1]
     assert step.lists_per_device == 256

@@ -14,7 +14,7 @@ from nis_jax.model.scorer import jitted_score
 from nis_jax.model.speed.buckets import distinct
 from nis_jax.model.tokens import lay_out, rolled
 from nis_jax.runtime import devices
-from nis_jax.training.config import DEFAULT, PAPER, PRESETS
+from nis_jax.training.config import PAPER, PRESETS
 from nis_jax.training.losses import summed_losses
 from nis_jax.training.step import init_state, train_step
 
@@ -120,7 +120,7 @@ def test_no_operation_in_a_step_sweeps_the_item_table(dataset):
 
 
 def test_sharing_pairs_leaves_the_gradient_unchanged(dataset):
-    config, table = fitted(DEFAULT.updated({"model": {"layers": 2}}), dataset)
+    config, table = fitted(TINY.updated({"model": {"layers": 2}}), dataset)
     lists = whole(dataset.splits["train"])
     lists = lists.take(np.concatenate([np.flatnonzero(lists.prefix == p)[:4] for p in "tsa"]))
     batch = Batcher(table, candidates=20).batch(lists, 0, np.arange(12), 12)

@@ -6,8 +6,9 @@ import numpy as np
 from etils import epath
 
 from nis_jax.dataset.data import Data
+from nis_jax.evaluation import slices
 from nis_jax.evaluation.comparison import compare
-from nis_jax.evaluation.evaluate import Options, predict
+from nis_jax.evaluation.evaluate import Evaluation, Options, predict
 from nis_jax.metrics.ranking import METRICS, ranking_metrics
 from nis_jax.metrics.significance import Resampler
 from nis_jax.runtime import hosts, storage
@@ -44,18 +45,25 @@ def ablate(
             source = Data([str(folder.dataset())])  # The first run prepares the logs for all.
 
     runs = [str(out / name) for variant in names.values() for name in variant]
-    evaluation = predict(Options(runs, baselines=[]), monitor)
+    return over_seeds(predict(Options(runs, baselines=[]), monitor), names)
+
+
+def over_seeds(evaluation: Evaluation, names: dict[str, list[str]]) -> dict[str, Any]:
+    """Compares groups of rankers, each by its mean on every list. The first group is tested."""
     lists = evaluation.selection.lists
     by_run = {
         name: ranking_metrics(lists, p.relevance) for name, p in evaluation.predictions.items()
     }
-    over_seeds = {
-        variant: {metric: np.mean([by_run[n][metric] for n in own], axis=0) for metric in METRICS}
-        for variant, own in names.items()
+    means = {
+        group: {metric: np.mean([by_run[n][metric] for n in own], axis=0) for metric in METRICS}
+        for group, own in names.items()
     }
     everything = {"all": np.ones(len(lists), bool)}
     resampler = Resampler(evaluation.selection.resampled)
-    result: dict[str, Any] = compare(over_seeds, everything, resampler)["all"]
-    for variant, own in names.items():
-        result["rankers"][variant]["seeds"] = [float(np.nanmean(by_run[n]["ndcg@10"])) for n in own]
+    result: dict[str, Any] = compare(means, everything, resampler)["all"]
+    for group, own in names.items():
+        result["rankers"][group]["seeds"] = [float(np.nanmean(by_run[n]["ndcg@10"])) for n in own]
+    result["slices"] = {
+        name: compare(means, group, resampler) for name, group in slices.of_requests(lists).items()
+    }
     return evaluation.selection.described() | result

@@ -1,7 +1,7 @@
 """The step after the scorer: three rules for what a model cannot learn from clicks."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from nis_jax.core import text
 from nis_jax.core.catalog import Catalog
@@ -19,10 +19,7 @@ def arrange(
     """One list's order, and its scores in that order, raised where a rule moved an item up."""
     if one.prefix[0].strip():
         likelihood = one.pair_features["match_likelihood"]
-        kinds = [hash((catalog.type[i], catalog.popularity[i] or 0)) for i in one.item.tolist()]
-        relevance = _better_matches_first(
-            relevance, likelihood, np.array(kinds), _has_evidence(one)
-        )
+        relevance = _better_matches_first(one, relevance, catalog)
         order = _with_an_exact_name_in_sight(np.lexsort((-likelihood, -relevance)).tolist(), one)
     else:  # An empty box offers the person's recent choices, in that order.
         order = list(range(len(relevance)))
@@ -41,14 +38,19 @@ def _has_evidence(one: Lists) -> Bool[np.ndarray, " found"]:
 
 
 def _better_matches_first(
-    relevance: Float[np.ndarray, " found"],
-    likelihood: Float[np.ndarray, " found"],
-    kind: Int[np.ndarray, " found"],
-    has_evidence: Bool[np.ndarray, " found"],
+    one: Lists, relevance: Float[np.ndarray, " found"], catalog: Catalog
 ) -> Float[np.ndarray, " found"]:
-    """No item is below one of its kind that matches worse and has nothing else for it."""
-    is_beaten = (likelihood[:, None] > likelihood) & (kind[:, None] == kind)
-    beaten = np.where(is_beaten & ~has_evidence, relevance, -np.inf)
+    """No item is below one of its type that matches worse and has nothing else for it.
+
+    That one is as popular or, beside an exact name, at most as popular.
+    """
+    items, likelihood = one.item.tolist(), one.pair_features["match_likelihood"]
+    kind = np.array([hash(catalog.type[item]) for item in items])
+    popularity = np.array([catalog.popularity[item] or 0 for item in items])
+    is_exact = one.pair_features["match"][:, :1] == Match.EXACT.value
+    is_rival = (popularity[:, None] == popularity) | (is_exact & (popularity[:, None] > popularity))
+    is_beaten = is_rival & (likelihood[:, None] > likelihood) & (kind[:, None] == kind)
+    beaten = np.where(is_beaten & ~_has_evidence(one), relevance, -np.inf)
     return np.maximum(relevance, beaten.max(axis=1, initial=-np.inf))
 
 

@@ -18,7 +18,7 @@ from nis_jax.search.arrange import arrange
 from nis_jax.search.changes import Stock
 from nis_jax.search.path import as_matched, with_found
 
-INTENT_HEAD_WEIGHT = 0.03
+INTENT_HEAD_WEIGHT = 0.005
 """It counts as a hit with this score."""
 
 

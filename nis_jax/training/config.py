@@ -154,7 +154,7 @@ DEFAULT = PLAIN.updated(
         "training": {
             "item_min_clicks": 100,
             "item_dropout": 0.5,
-            "listwise": 8.0,
+            "listwise": 4.0,
             "engine_lists": True,
             "pretrained": True,
             "warm_start_rate": 0.3,
@@ -164,8 +164,8 @@ DEFAULT = PLAIN.updated(
 )
 LARGE = DEFAULT.updated(
     {
-        "model": {"width": 128, "layers": 4, "mlp_width": 512, "item_width": 32},
-        "training": {"learning_rate": 0.001},
+        "model": {"width": 64, "layers": 2, "mlp_width": 128},
+        "training": {"learning_rate": 0.005},
     }
 )
 LSTM_CHAR = PAPER.updated(

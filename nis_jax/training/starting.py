@@ -21,11 +21,11 @@ from nis_jax.training.warm_start import changes_of_shape, check_same_shape
 _FITTED = ("steps", "batch_size", "candidates")
 _RETUNED = (
     "width",
+    "layers",
     "heads",
     "mlp_width",
     "item_width",
     "item_min_shown",
-    "listwise",
     "learning_rate",
     "item_learning_rate",
 )
