@@ -187,7 +187,8 @@ def main(work: str, steps: str = "7500") -> None:
     datasets = [dataset_of(name, Path(work)) for name in WORLDS]
     train, validation, catalog, vectors = merged(datasets)
     training = {"steps": int(steps), "batch_size": 96, "candidates": 16, "patience": 10}
-    config = DEFAULT.updated({"training": training})
+    # With less of the listwise term, scores stay calibrated for kinds of search that are rare here.
+    config = DEFAULT.updated({"training": training | {"listwise": 4.0}})
     config = replace(config, model=config.model.reading(built_in_schema(has_embeddings=True)))
     scales = {"popularity": (np.arange(MOST_QUANTILES) + 0.5).tolist()}
     vocabulary = Vocabulary(datasets[0].statistics.alphabet, [], scales)

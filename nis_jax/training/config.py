@@ -154,7 +154,7 @@ DEFAULT = PLAIN.updated(
         "training": {
             "item_min_clicks": 100,
             "item_dropout": 0.5,
-            "listwise": 4.0,
+            "listwise": 8.0,
             "engine_lists": True,
             "pretrained": True,
             "warm_start_rate": 0.3,

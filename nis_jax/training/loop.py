@@ -32,7 +32,7 @@ from nis_jax.training.step import Outcome, init_state
 
 T = TypeVar("T")
 
-SESSIONS_TO_TRUST = 300
+SESSIONS_TO_TRUST = 100
 VALIDATION_LISTS = (3000, 100_000)
 
 

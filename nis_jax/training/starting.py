@@ -26,6 +26,7 @@ _RETUNED = (
     "mlp_width",
     "item_width",
     "item_min_shown",
+    "listwise",
     "learning_rate",
     "item_learning_rate",
 )
