@@ -105,3 +105,8 @@ def test_a_propensity_that_is_no_chance_is_refused_unless_it_is_not_used():
     with pytest.raises(nis_jax.NisError, match=r'propensity is "3"; expected the chance'):
         lists_of(rows)
     assert not lists_of(rows, position_bias=False).pair_features
+
+
+def test_small_logs_in_which_rank_does_not_matter_are_not_corrected():
+    decays = [rank_decay(lists_of(biased_rows(150, 0.5, decay=0, seed=n))) for n in range(20)]
+    assert decays == [0] * 20

@@ -16,10 +16,10 @@ from nis_jax.core.lists import LABEL_SHARE, PROPENSITY, WEIGHT, Lists, changes, 
 
 MOST_WEIGHT = 10.0
 """No click counts for more than this many at the top."""
-FEWEST_LISTS, MOST_LISTS = 10, 50_000
+FEWEST_LISTS, MOST_LISTS = 5, 50_000
 """For a prefix to be used, and for the whole estimate."""
-EVIDENCE = 10.0
-"""The log-likelihood that a decay must gain. It is high, as one search gives several lists."""
+EVIDENCE = 5.0
+"""The log-likelihood that a decay must gain, if each search gives one list."""
 RIDGE = 0.01
 
 
@@ -66,7 +66,10 @@ def rank_decay(lists: Lists, learn_from: Bool[np.ndarray, " lists"] | None = Non
         return 0.0
     without, _ = _best_fit(pair, owner, lists.label[rows], 0 * depth)
     with_decay, decay = _best_fit(pair, owner, lists.label[rows], depth)
-    return decay if decay > 0 and with_decay - without > EVIDENCE else 0.0
+    # The keystrokes of one search repeat its evidence.
+    used = np.unique(lists.owner[rows])
+    repeats = len(used) / len(np.unique(hashing.key(lists.session[used], lists.search[used])))
+    return decay if decay > 0 and with_decay - without > EVIDENCE * repeats else 0.0
 
 
 def _of_common_prefixes(
