@@ -122,9 +122,10 @@ class Trainer:
         gain, weight, session = (np.concatenate(hosts.gather(x)) for x in columns)
         gain = rank_corrected(gain, weight)
         session, gain = session[~np.isnan(gain)], gain[~np.isnan(gain)]
+        is_significant = Resampler(session).p_value(gain) < 2 * LEVEL
         if len(np.unique(session)) >= SESSIONS_TO_TRUST:
-            return bool(gain.mean() >= -NOISE)
-        return bool(gain.sum() > 0 and Resampler(session).p_value(gain) < 2 * LEVEL)
+            return bool(gain.mean() >= -NOISE or not is_significant)
+        return bool(gain.sum() > 0 and is_significant)
 
     def _batches(self) -> Iterator[Batch]:
         slots = hosts.share(self._step.lists_per_device * jax.device_count())
