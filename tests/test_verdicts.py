@@ -15,7 +15,7 @@ from nis_jax import NisError
 from nis_jax.core.catalog import Catalog, Item
 from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import open_dataset
-from nis_jax.evaluation import gate
+from nis_jax.evaluation import gate, verdict
 from nis_jax.evaluation.baselines.ranker import Prediction
 from nis_jax.evaluation.choosing import select
 from nis_jax.evaluation.comparison import extremes
@@ -226,8 +226,8 @@ def test_one_persons_log_can_fail_the_gate(tmp_path):
 )
 def test_the_gate_says_when_it_cannot_tell(gain, words):
     resampler = Resampler(np.arange(len(gain), dtype=np.uint64))
-    verdict = gate.verdict("a", "b", np.array(gain), resampler) | {"metric": "ndcg@10"}
-    assert re.search(words, gate.in_words(verdict))
+    found = gate.verdict("a", "b", np.array(gain), resampler) | {"metric": "ndcg@10"}
+    assert re.search(words, gate.in_words(found))
 
 
 def test_the_report_opens_with_the_verdict_and_the_data_and_marks_agree(tmp_path):
@@ -236,9 +236,9 @@ def test_the_report_opens_with_the_verdict_and_the_data_and_marks_agree(tmp_path
     done, result = gated(tmp_path, searches, "--report", tmp_path / "page.html")
     assert done.exit_code == 3
     text = [part.strip() for part in Page(tmp_path / "page.html").text if part.strip()]
-    verdict, standing, *_, data = text[text.index("Evaluation") + 1 : text.index("Ranking quality")]
+    opening, standing, *_, data = text[text.index("Evaluation") + 1 : text.index("Ranking quality")]
     assert "significantly worse than logged (-0.3691)" in standing
-    assert verdict.startswith("Gate FAILED: run changes NDCG@10 by -0.3691 against logged")
+    assert opening.startswith("Gate FAILED: run changes NDCG@10 by -0.3691 against logged")
     period = "2025-06-01T00:00:00Z to 2025-06-01T06:00:00Z"
     assert data == f"Measured on {tmp_path / 'logs.csv'}: logs from {period}."
     assert text[text.index("logged") + 1] == "1.0000↑"
@@ -296,3 +296,13 @@ def test_the_lstm_learns_which_title_is_wanted_and_is_kept(tmp_path):
     assert not second.stderr
     assert first.stdout == second.stdout
     assert json.loads(first.stdout)["rankers"]["lstm"]["ndcg@10"] > 0.95
+
+
+def test_the_verdict_names_the_slices_that_lose_though_the_whole_is_level(tmp_path):
+    searches = [(n, "", n, "t", SHOWN, WORST) for n in range(20)]
+    searches += [(n, "", n, "the t", SHOWN, BEST) for n in range(20, 40)]
+    _, result = gated(tmp_path, searches)
+    _, standing, *losses = verdict.in_words(result)
+    assert "not significantly different from logged" in standing
+    assert "worse than logged for prefix length “1-3” (-0.3691)" in losses[-1]
+    assert "4-6" not in losses[-1]

@@ -45,7 +45,7 @@ def export(
         raise NisError(f"{path} exists. Pass --overwrite to replace it.")
     devices.start()
     as_text = path.suffix.lower() == ".mlir"
-    platforms = list(dict.fromkeys(map(str, platform or (["cpu"] if as_text else PLATFORMS))))
+    platforms = sorted(set(map(str, platform or []))) or (["cpu"] if as_text else PLATFORMS)
     program = exported(load(run), platforms)
     storage.make_folder(path.parent)
     with storage.writing(path) as file:

@@ -7,6 +7,8 @@ from nis_jax.evaluation.tables import metrics_of
 from nis_jax.metrics.ranking import TITLES
 from nis_jax.metrics.significance import LEVEL
 
+NAMED_SLICES = 3
+
 
 def in_words(result: dict[str, Any]) -> list[str]:
     """The gate if there is one, then how the run stands against each ranker, and where it loses."""
@@ -19,17 +21,21 @@ def in_words(result: dict[str, Any]) -> list[str]:
     against = f" That is {_listed(standings)}." if others else " Nothing was measured beside it."
     sentences.append(f"{first} has an {title} of {rankers[first][metric]:.4f}.{against}")
 
-    for name in others:
-        losses = [
-            f"{group} “{label}” ({part['rankers'][name]['lead'][metric]:+.4f})"
-            for group, parts in result["slices"].items()
-            for label, part in parts.items()
-            if part["rankers"][name]["p"][metric] < LEVEL
-            and part["rankers"][name]["lead"][metric] < 0
-        ]
-        if losses:
-            sentences.append(f"It is significantly worse than {name} for {_listed(losses)}.")
-    return sentences
+    return sentences + [losses for name in others if (losses := _losses(result, name, metric))]
+
+
+def _losses(result: dict[str, Any], name: str, metric: str) -> str:
+    leads = {
+        f"{group} “{label}”": own["lead"][metric]
+        for group, parts in result["slices"].items()
+        for label, part in parts.items()
+        if (own := part["rankers"][name])["p"][metric] < LEVEL and own["lead"][metric] < 0
+    }
+    worst = sorted(leads, key=leads.__getitem__)
+    named = [f"{label} ({leads[label]:+.4f})" for label in worst[:NAMED_SLICES]]
+    if more := len(worst[NAMED_SLICES:]):
+        named.append(f"{more} more slice{'s' * (more > 1)}")
+    return f"It is significantly worse than {name} for {_listed(named)}." if named else ""
 
 
 def _standing(name: str, own: dict[str, Any], metric: str) -> str:

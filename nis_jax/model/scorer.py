@@ -99,7 +99,7 @@ class Network(nn.Module):
             def read(weights: Params, texts: Texts, buckets: tuple[Bucket, ...]) -> Array:
                 return _read_texts(functools.partial(apply, weights), texts, buckets, config)
 
-            weights = {"params": self.get_variable("params", "encoder")}
+            weights: Params = {"params": self.get_variable("params", "encoder")}
             values = read_in_buckets(read, weights, sequences, config)
         else:
             texts = sequences.texts(jnp.arange(lists * each), config)

@@ -48,8 +48,8 @@ class Texts(NamedTuple):
         of_prefix, of_name = (overlap.prefix_marks, overlap.text_marks.T) if overlap else (0, 0)
         return self._replace(prefix=packed(self.prefix, of_prefix), name=packed(self.name, of_name))
 
-    def span(self, start: int, stop: int) -> Self:
-        return self._make(values[start:stop] for values in self)
+    def span(self, start: int, stop: int) -> "Texts":
+        return Texts(*(values[start:stop] for values in self))
 
     def tokens(self, width: int, with_marks: bool) -> Tokens:
         """Of texts that have been `marked`."""

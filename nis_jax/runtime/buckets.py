@@ -53,7 +53,7 @@ def opened(path: epath.Path) -> IO[bytes]:
     """
     file = system(path).open(str(path), "rb")
     if getattr(file, "details", {}).get("contentEncoding") != "gzip":
-        return file  # type: ignore[no-any-return]
+        return file
     file.close()
     return io.BytesIO(system(path).cat_file(str(path)))
 
