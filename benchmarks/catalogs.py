@@ -1,16 +1,13 @@
-"""The catalog that a benchmark runs on: the one named with --catalog, or else an invented one.
-
-PyArrow is imported late because it starts a thread, and `configure_process` must come before that.
-"""
+"""The catalog that a benchmark runs on: the one named with --catalog, or else an invented one."""
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from nis_jax.core.catalog import Catalog, Item
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from nis_jax.simulation.invented import invented_catalog
 
 ITEMS, LARGE_ITEMS = 65_667, 310_446
 """The sizes of the real catalogs in docs/data-sources.md."""
@@ -24,18 +21,12 @@ def add_catalog_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def catalog_table(path: str | None, items: int = ITEMS) -> "pa.Table":
-    import pyarrow.parquet as pq
-
-    from nis_jax.simulation.invented import invented_catalog
-
+def catalog_table(path: str | None, items: int = ITEMS) -> pa.Table:
     return pq.read_table(path) if path else invented_catalog(items)
 
 
 def catalog_file(path: str | None, folder: Path, items: int = ITEMS) -> str:
     """An invented catalog is written into the folder."""
-    import pyarrow.parquet as pq
-
     if path:
         return path
     invented = str(folder / "invented.parquet")

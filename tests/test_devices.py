@@ -26,7 +26,7 @@ with ThreadPoolExecutor(1) as thread:
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The settings are glibc's.")
-@pytest.mark.parametrize(("megabytes", "started_early"), [(40, True), (100, False)])
+@pytest.mark.parametrize(("megabytes", "started_early"), [(40, True), (40, False)])
 def test_a_thread_keeps_its_work_space_between_steps(megabytes, started_early):
     program = WORK_SPACE.format(megabytes=megabytes, started_early=started_early)
     printed = subprocess.check_output([sys.executable, "-c", program])

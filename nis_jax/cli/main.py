@@ -67,8 +67,6 @@ def main(*commands: Callable[..., None]) -> None:
     # Other hosts write to the same bucket, so a cached listing would be stale.
     os.environ.setdefault("FSSPEC_GCS", '{"cache_timeout": 0}')
     logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs a traceback, and then raises.
-    # Arrow's thread would get a malloc arena before `configure_process` can limit them.
-    os.environ.setdefault("JE_ARROW_MALLOC_CONF", "background_thread:false")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -158,9 +158,10 @@ def configure_process(alone: bool = True) -> None:
         jax.config.update("jax_num_cpu_devices", min(cores, MOST_CPU_DEVICES))
     if platform.libc_ver()[0] == "glibc":
         # XLA allocates its CPU work space anew for each step. Unless malloc keeps it, faulting
-        # those pages in again takes as long as the step itself. Only the main arena keeps more
-        # than 64 MiB in one piece; any that a thread has made already keeps that much if padded.
-        trim_threshold, top_pad, mmap_max, arena_max = -1, -2, -4, -8
-        settings = {trim_threshold: 2**31 - 1, top_pad: 2**26, mmap_max: 0, arena_max: 1}
+        # those pages in again takes as long as the step itself. A thread's arena keeps up to
+        # 64 MiB in one piece, if padded. One arena for all would keep more, but compiling leaves
+        # it so fragmented that steps then take half as long again.
+        trim_threshold, top_pad, mmap_max = -1, -2, -4
+        settings = {trim_threshold: 2**31 - 1, top_pad: 2**26, mmap_max: 0}
         for option, value in settings.items():
             ctypes.CDLL(None).mallopt(option, value)

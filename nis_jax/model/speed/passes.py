@@ -10,6 +10,8 @@ from nis_jax.core.errors import NisError
 from nis_jax.model.config import ModelConfig
 
 CACHED_TOKENS, CACHED_TOKENS_IF_DEEP = 60_000, 16_000
+CACHED_VALUES = 2_000_000
+"""Tokens times width times layers, so that a pass's work space stays with malloc between steps."""
 MEMORY_SHARE = 0.7
 """Of a device's memory, for one program. The rest is for validation, and for fragmentation."""
 
@@ -17,6 +19,7 @@ MEMORY_SHARE = 0.7
 def lists_for_the_cache(tokens_per_list: float, config: ModelConfig) -> int:
     """A power of two, as batch sizes are."""
     tokens = CACHED_TOKENS if config.layers == 1 else CACHED_TOKENS_IF_DEEP
+    tokens = min(tokens, CACHED_VALUES // (config.width * config.layers))
     return int(2 ** round(math.log2(max(tokens / max(tokens_per_list, 1), 1))))
 
 
