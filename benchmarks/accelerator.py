@@ -2,10 +2,9 @@
 
 Usage: python benchmarks/accelerator.py [--small]
 
-It needs JAX, Flax, Optax, Orbax, PyArrow and PyTorch, and the pure-Python packages anyascii,
-cachetools, etils and jaxtyping. It runs from a checkout, with nothing installed from it. Each part
-has a process and a time limit of its own, so one that fails leaves the others' rows. --small is a
-rehearsal that a CPU can finish.
+It needs only JAX, Flax, Optax, Orbax, jaxtyping, PyArrow and PyTorch, and runs from a checkout.
+Each part has a process and a time limit of its own, so one that fails leaves the others' rows.
+--small is a rehearsal that a CPU can finish.
 """
 
 import argparse

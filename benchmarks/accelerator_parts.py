@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import workload
-from catalogs import invented
+from catalogs import invented_in_ascii
 from etils import epath
 
 import nis_jax
@@ -35,7 +35,7 @@ def scores(small: bool) -> Iterator[dict]:
     yield {
         "device": f"{jax.device_count()} × {jax.devices()[0].device_kind}, JAX {jax.__version__}"
     }
-    catalog = invented(3000)
+    catalog = invented_in_ascii(3000)
     model, lists = replace(nis_jax.load(), catalog=catalog), workload.typed_lists(catalog, 20)
     ids = np.split(np.array(catalog.item_id)[lists.item], lists.start[1:])
     inputs = model.encode_batch(lists.prefix[:64].tolist(), [each.tolist() for each in ids[:64]])
@@ -49,7 +49,7 @@ class _Lesson:
     """The paper preset, on a task that it can learn only by matching characters."""
 
     def __init__(self, small: bool) -> None:
-        catalog = invented(5000)
+        catalog = invented_in_ascii(5000)
         training = {"steps": 60 if small else 400, "batch_size": 128, "candidates": 8}
         self._config = PAPER.updated({"training": training | {"validations": 2}})
         self._table = workload.item_table(catalog, self._config.model, len(catalog))
@@ -98,7 +98,7 @@ def speed(small: bool) -> Iterator[dict]:
     """On pairs that are all distinct, so sharing them gives nis-jax nothing."""
     from speed import Contest, at_size
 
-    contest = Contest(at_size(64, 2), invented(20_000), seconds=1.0)
+    contest = Contest(at_size(64, 2), invented_in_ascii(20_000), seconds=1.0)
     lists = 32 if small else 4096
     # PyTorch's compiler may outlast the time limit, so the eager figures are given first.
     for modes in (["eager"], ["eager", "compiled"])[: 1 if small else 2]:
@@ -111,7 +111,7 @@ def speed(small: bool) -> Iterator[dict]:
 
 def epoch(small: bool) -> Iterator[dict]:
     """Every list is full and has a relevant item, and no two share a pair."""
-    catalog, size = invented(20_000), 256 if small else 4096
+    catalog, size = invented_in_ascii(20_000), 256 if small else 4096
     made = workload.random_lists(catalog, 16 * size)
     steps = 8 if small else -(-PAPER_LISTS // size)
     train = InMemory(made, np.resize(np.arange(len(made)), steps * size))

@@ -35,8 +35,11 @@ def catalog_file(path: str | None, folder: Path, items: int = ITEMS) -> str:
     return invented
 
 
-def invented(items: int) -> Catalog:
-    return plain_catalog(None, items)
+def invented_in_ascii(items: int) -> Catalog:
+    """Those of that many whose names are ASCII, and so need no package to fold them."""
+    catalog = plain_catalog(None, items)
+    names = enumerate(zip(catalog.title, catalog.creator, strict=True))
+    return catalog.take([item for item, name in names if "".join(name).isascii()])
 
 
 def plain_catalog(path: str | None, items: int = ITEMS) -> Catalog:

@@ -106,3 +106,15 @@ def test_a_real_step_is_sized_from_its_memory_analysis(dataset, monkeypatch):
     step = sized_step.SizedStep(config, batch, table.items, state, devices.replicate(table.items))
     assert passes[0] == 1 < passes[-1]
     assert step.lists_per_device == 256
+
+
+def test_the_benchmark_needs_no_package_for_logs_or_search():
+    absent = "anyascii cachetools duckdb regex tantivy tensorflow_datasets typer pydantic gcsfs"
+    program = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent.split()}))\n"
+        "import accelerator_parts\n"
+        "accelerator_parts._Lesson(small=True)\n"
+        "print(*list(accelerator_parts.scores(small=True))[-1].values())"
+    )
+    out, _ = finish(start("-c", program, cwd=ROOT / "benchmarks"))
+    assert 0 < float(out) < 0.25

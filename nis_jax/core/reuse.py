@@ -4,8 +4,6 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
-import cachetools
-
 T = TypeVar("T")
 
 
@@ -13,6 +11,8 @@ class Recent(Generic[T]):
     """The values of the `size` most recently used keys. Several threads may use it."""
 
     def __init__(self, size: int) -> None:
+        import cachetools  # Loading and scoring must not need it.
+
         self._size, self._lock = size, threading.Lock()
         self._kept = cachetools.LRUCache[Hashable, T](size)
 

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
-from anyascii import anyascii
 from jaxtyping import UInt8, UInt16
 
 PAD, START, RARE = 0, 1, 2
@@ -38,7 +37,11 @@ class _PlainForms(dict[int, str]):
             plain = " "
         elif category == "Cf" or 0x0300 <= code <= 0x036F or name.startswith("VARIATION SEL"):
             plain = ""
+        elif character.isascii():
+            plain = character.lower().replace("'", "")
         elif category.startswith("P") or name.startswith(("LATIN", "MODIFIER LETTER")):
+            from anyascii import anyascii  # The accelerator benchmark runs without it.
+
             plain = anyascii(character).lower().replace("'", "")
         else:
             plain = character
