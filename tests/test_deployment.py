@@ -16,6 +16,7 @@ from served import ADMIN, ITEMS, KEY, ids, played, signed, started, write_files
 from nis_jax import Model
 from nis_jax.runtime import storage
 from nis_jax.serving.files import writable_cache
+from nis_jax.serving.workers import _start
 
 
 @contextmanager
@@ -109,3 +110,18 @@ def test_a_user_with_no_home_gets_a_cache_that_can_be_written(monkeypatch):
     with writable_cache():
         storage.cache_folder().mkdir()
         assert os.access(storage.cache_folder(), os.W_OK)
+
+
+def test_a_worker_that_is_starting_when_the_server_is_stopped_is_listed(monkeypatch):
+    def interrupted(work):
+        signal.raise_signal(signal.SIGINT)
+        return "started"
+
+    monkeypatch.setattr("nis_jax.serving.workers._Worker", interrupted)
+    before, listed = signal.signal(signal.SIGINT, signal.default_int_handler), []
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            _start(listed, 0, None)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert listed == ["started"]

@@ -53,10 +53,10 @@ def supervise(work: Work, count: int, announce: Announce, monitor: Monitor) -> N
     signal.signal(signal.SIGUSR1, pass_on)
     try:
         # The first builds the index and imports the history. The others find that done.
-        workers.append(_Worker(work))
+        _start(workers, 0, work)
         items = workers[0].when_ready()
-        for _ in range(count - 1):
-            workers.append(_Worker(work))
+        for place in range(1, count):
+            _start(workers, place, work)
         for worker in workers[1:]:
             worker.when_ready()
         announce(items)
@@ -66,13 +66,29 @@ def supervise(work: Work, count: int, announce: Announce, monitor: Monitor) -> N
         _stop(workers)
 
 
+def _start(workers: list[_Worker], place: int, work: Work) -> None:
+    """A signal to stop waits until the worker is listed. Otherwise nothing would stop that one."""
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        workers[place : place + 1] = [_Worker(work)]
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])
+
+
 def _replace_one(workers: list[_Worker], work: Work, monitor: Monitor) -> None:
     sentinels = [worker.process.sentinel for worker in workers]
     place = sentinels.index(wait(sentinels)[0])  # type: ignore[arg-type]
     dead = workers[place].process
     dead.join()
     monitor.notice(f"Worker {dead.pid} ended with status {dead.exitcode}. Starting another.")
-    workers[place] = _Worker(work)
+    _start(workers, place, work)
     try:
         workers[place].when_ready()
         monitor.notice(f"Worker {workers[place].process.pid} is ready.")
