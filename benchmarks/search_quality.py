@@ -24,7 +24,7 @@ from nis_jax.dataset.data import Data
 from nis_jax.evaluation.tables import main_table
 from nis_jax.io.items import read_catalog
 from nis_jax.retrieval.clicks import Clicks
-from nis_jax.runtime import devices, storage
+from nis_jax.runtime import devices, formats
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.people import Population, population
 
@@ -54,7 +54,7 @@ class Study:
         """A small world's seed also picks its people."""
         people_seed = FIRST_TRAINING_SEED + (seed + 1) * (world == "small")
         dataset = self.given.folder / f"{world}-{people_seed}{'' if history else '-anonymous'}"
-        if not storage.DATASET.is_whole(epath.Path(dataset)):
+        if not formats.DATASET.is_whole(epath.Path(dataset)):
             people = population(self.catalog, *WORLDS[world], people_seed)
             logs = people.searches if history else people.searches.drop_columns("user_id")
             data = Data([logs], self.file, history=people.plays if history else None)

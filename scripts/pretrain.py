@@ -35,7 +35,7 @@ from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import Log, read_log
 from nis_jax.model import saved
 from nis_jax.model.model import Model
-from nis_jax.runtime import devices, storage
+from nis_jax.runtime import devices, formats, storage
 from nis_jax.simulation.fields import row_of
 from nis_jax.simulation.invented import invented_catalog
 from nis_jax.simulation.people import population
@@ -84,7 +84,7 @@ WORLDS = {
 
 def dataset_of(name: str, folder: Path) -> Dataset:
     place, setting = epath.Path(folder / name), WORLDS[name]
-    if not storage.DATASET.is_whole(place):
+    if not formats.DATASET.is_whole(place):
         seed = setting.world.seed
         given = invented_catalog(setting.items, seed) if setting.items else built_in_catalog()
         catalog = read_catalog(given, READING)

@@ -16,7 +16,7 @@ from nis_jax import NisError
 from nis_jax.cli.main import main
 from nis_jax.io.finding import find_files
 from nis_jax.io.items import read_catalog
-from nis_jax.runtime import locking, storage
+from nis_jax.runtime import formats, locking, storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.serving.live import Files, LiveEngine
 
@@ -125,7 +125,7 @@ def test_a_hundred_shards_are_found_in_a_few_requests(bucket, store, pattern):
 
 
 def test_a_server_asks_a_bucket_little_and_still_sees_a_change(bucket, store, tmp_path):
-    storage.MODEL.copy(storage.absolute(copy_released_run(tmp_path) / "model"), bucket / "model")
+    formats.MODEL.copy(storage.absolute(copy_released_run(tmp_path) / "model"), bucket / "model")
     store.put("catalog.csv", b"item_id,title\n1,One\n")
     live = LiveEngine(Files(str(bucket / "model"), str(bucket / "catalog.csv")), Monitor())
     asked = store.requests

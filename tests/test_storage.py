@@ -12,7 +12,7 @@ from quick import survives, write_log
 from nis_jax import NisError
 from nis_jax.core.errors import describe
 from nis_jax.dataset.store import open_dataset
-from nis_jax.runtime import locking, storage
+from nis_jax.runtime import formats, locking, storage
 from nis_jax.training.checkpoints import Validations
 from nis_jax.training.curves import write_curves
 
@@ -31,12 +31,12 @@ def publish(files, folder):
         for name, data in files.items():
             (staged / name).parent.mkdir(exist_ok=True)
             (staged / name).write_bytes(data)
-        storage.MODEL.publish(staged, folder, {})
+        formats.MODEL.publish(staged, folder, {})
 
 
 def published(folder):
-    manifest = storage.MODEL.read(folder)
-    return {name: storage.MODEL.read_file(folder, manifest, name) for name in manifest["files"]}
+    manifest = formats.MODEL.read(folder)
+    return {name: formats.MODEL.read_file(folder, manifest, name) for name in manifest["files"]}
 
 
 def stored(folder):
@@ -65,10 +65,10 @@ def test_a_kill_at_any_point_leaves_the_old_files_or_the_new(place):
 
 def test_a_reader_is_told_that_the_folder_was_replaced_under_it(place):
     publish(OLD, place / "model")
-    manifest = storage.MODEL.read(place / "model")
+    manifest = formats.MODEL.read(place / "model")
     publish(NEW, place / "model")
     with pytest.raises(NisError, match="was replaced while it was being read"):
-        storage.MODEL.read_file(place / "model", manifest, "kept")
+        formats.MODEL.read_file(place / "model", manifest, "kept")
 
 
 def test_prepare_on_a_full_disk_keeps_the_old_dataset(tmp_path, monkeypatch):
@@ -117,7 +117,7 @@ def test_a_writer_that_lost_its_lock_changes_nothing_and_leaves_the_new_lock(pla
         for change in (
             lambda: publish(NEW, folder / "model"),
             lambda: storage.remove(folder / "model"),
-            lambda: storage.RUN.write(folder, {}),
+            lambda: formats.RUN.write(folder, {}),
             lambda: write_curves(Validations(), folder / "curves"),
         ):
             with pytest.raises(NisError, match="lost its lock"):

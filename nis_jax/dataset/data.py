@@ -22,7 +22,7 @@ from nis_jax.io.items import read_catalog
 from nis_jax.io.options import ReadOptions
 from nis_jax.io.reader import Log, read_log
 from nis_jax.io.tally import Tally
-from nis_jax.runtime import locking, storage
+from nis_jax.runtime import formats, locking, storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.simulation.sessions import simulate
 
@@ -46,7 +46,7 @@ class Data:
                 "Nothing to read. Give log files, a prepared dataset, or --catalog FILE."
             )
         paths = [epath.Path(path) for path in self.paths if isinstance(path, str)]
-        folder = next(filter(storage.DATASET.owns, paths), None)
+        folder = next(filter(formats.DATASET.owns, paths), None)
         has_more = len(self.paths) > 1 or self.catalog is not None or self.history is not None
         if folder and (has_more or not self._fits(folder)):
             raise NisError(
@@ -59,7 +59,7 @@ class Data:
     def identity(self) -> dict[str, Any]:
         """By content, so that moving or touching a file does not change it."""
         if self.prepared:
-            return {"dataset": storage.DATASET.read(self.prepared)["summary"]["fingerprint"][:16]}
+            return {"dataset": formats.DATASET.read(self.prepared)["summary"]["fingerprint"][:16]}
         logs = (
             _digest(self.paths) if self.paths else f"{self.simulated_sessions} simulated sessions"
         )
@@ -119,9 +119,9 @@ class Data:
     def prepare_into(self, folder: epath.Path, overwrite: bool, monitor: Monitor) -> None:
         if self.prepared:
             raise NisError(f"{self.prepared} is already a prepared dataset. Give log files.")
-        storage.DATASET.check_ours_or_empty(folder)
+        formats.DATASET.check_ours_or_empty(folder)
         with locking.locked(folder):
-            if storage.DATASET.is_whole(folder) and not overwrite:
+            if formats.DATASET.is_whole(folder) and not overwrite:
                 raise NisError(f"{folder} already holds a dataset. Pass --overwrite to replace it.")
             write_dataset(self.load(monitor), folder)
 
@@ -147,7 +147,7 @@ class Data:
         """One config file serves every command, so it may repeat how the dataset was read."""
         if self.options == ReadOptions():
             return True
-        earlier = storage.DATASET.read(dataset)["summary"].get("reading", {})
+        earlier = formats.DATASET.read(dataset)["summary"].get("reading", {})
         return self.options.agrees_with(ReadOptions(**earlier))
 
     def _read(self, monitor: Monitor) -> Dataset:

@@ -28,7 +28,7 @@ from nis_jax.features import version_1
 from nis_jax.features.counts import ClickCounts
 from nis_jax.features.schema import quantiles, schema_as_json, schema_from_json
 from nis_jax.features.taste import Embeddings
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 
 _NAME = "nis_lists"
 _TEXT = [name for name, kind in COLUMN_TYPES.items() if kind is object]
@@ -71,12 +71,12 @@ def write_dataset(dataset: Dataset, folder: epath.Path) -> None:
             "features": schema_as_json(statistics.schema),
             "block_sizes": {name: list(blocks.sizes) for name, blocks in splits.items()},
         }
-        storage.DATASET.publish(staged, folder, content)
+        formats.DATASET.publish(staged, folder, content)
 
 
 def open_dataset(folder: epath.Path) -> Dataset:
-    manifest = storage.DATASET.read(folder)
-    read = functools.partial(storage.DATASET.read_file, folder, manifest)
+    manifest = formats.DATASET.read(folder)
+    read = functools.partial(formats.DATASET.read_file, folder, manifest)
     items = json.loads(read("items.json"))
     shown, clicks = np.array(items.pop("shown")), np.array(items.pop("clicks"))
     if "features" in manifest:

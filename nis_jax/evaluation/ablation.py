@@ -11,7 +11,7 @@ from nis_jax.evaluation.comparison import compare
 from nis_jax.evaluation.evaluate import Evaluation, Options, predict
 from nis_jax.metrics.ranking import METRICS, ranking_metrics
 from nis_jax.metrics.significance import Resampler
-from nis_jax.runtime import hosts, storage
+from nis_jax.runtime import formats, hosts
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.config import Config
 from nis_jax.training.run import train
@@ -31,8 +31,8 @@ def ablate(
     """Each run has a folder under `out`. Finished ones are kept, so this resumes too."""
 
     def claim() -> None:
-        storage.ABLATION.check_ours_or_empty(out)
-        storage.ABLATION.write(out, {})
+        formats.ABLATION.check_ours_or_empty(out)
+        formats.ABLATION.write(out, {})
 
     hosts.on_leader(claim)
     names = {variant: [f"{variant}-{seed}" for seed in range(seeds)] for variant in VARIANTS}

@@ -10,7 +10,7 @@ from nis_jax.evaluation.baselines.registry import NAMES
 from nis_jax.evaluation.evaluate import Options, predict, summarize
 from nis_jax.evaluation.replay import Replay, replay, summarize_replay
 from nis_jax.evaluation.trec import write_trec
-from nis_jax.runtime import hosts, storage
+from nis_jax.runtime import formats, hosts, storage
 from nis_jax.runtime.monitor import Monitor
 
 
@@ -23,7 +23,7 @@ def evaluate_and_write(
         if report:
             pages.check_target(epath.Path(report))
         if trec:
-            storage.TREC.check_ours_or_empty(epath.Path(trec))
+            formats.TREC.check_ours_or_empty(epath.Path(trec))
 
     hosts.on_leader(check)
     is_run = old not in NAMES and old not in options.scores

@@ -19,7 +19,7 @@ from nis_jax.evaluation.baselines.ranker import Ranker, model_ranker
 from nis_jax.features.counts import ClickCounts
 from nis_jax.model import saved
 from nis_jax.model.model import Model
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 from nis_jax.simulation.sessions import in_simulated_week, is_simulated
 from nis_jax.training.run_folder import RunFolder
 
@@ -124,7 +124,7 @@ def open_runs(paths: Sequence[str]) -> list[Run]:
     """A run's name is its folder's, with as many parents as it takes to tell the runs apart."""
     places = {storage.absolute(path): epath.Path(path) for path in paths}
     for path in places.values():
-        storage.RUN.read(path)
+        formats.RUN.read(path)
     depth = 1
     while len({place.parts[-depth:] for place in places}) < len(places):
         depth += 1

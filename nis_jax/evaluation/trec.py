@@ -9,7 +9,7 @@ from etils import epath
 
 from nis_jax.core.catalog import Catalog
 from nis_jax.core.lists import Lists
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 
 
 def write_trec(ranked: dict[str, Lists], catalog: Catalog, folder: epath.Path) -> None:
@@ -41,4 +41,4 @@ def write_trec(ranked: dict[str, Lists], catalog: Catalog, folder: epath.Path) -
                 file.writelines(f"{q} Q0 {item} {r} {-r} {tag}\n" for q, item, r, _ in pairs(lists))
                 empty = (queries[number] for number in np.flatnonzero(lists.length == 0))
                 file.writelines(f"{query} Q0 !nothing 1 -1 {tag}\n" for query in empty)
-        storage.TREC.publish(staged, folder, {})
+        formats.TREC.publish(staged, folder, {})

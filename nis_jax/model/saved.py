@@ -20,7 +20,7 @@ from nis_jax.features.taste import Taste
 from nis_jax.features.vocabulary import Vocabulary
 from nis_jax.model.config import ModelConfig
 from nis_jax.model.model import Model
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 
 if TYPE_CHECKING:
     from nis_jax.io.config_file import PathOrTables
@@ -45,7 +45,7 @@ def save(model: Model, folder: epath.Path) -> None:
             "saw_intents": model.saw_intents,
             "reading": dict(model.reading),
         }
-        storage.MODEL.publish(staged, folder, content)
+        formats.MODEL.publish(staged, folder, content)
 
 
 def load(
@@ -62,16 +62,16 @@ def load(
     where `config`, a TOML file, or the command line's `options` say otherwise.
     """
     folder = BUILT_IN_MODEL if run is None else epath.Path(run)
-    if storage.RUN.owns(folder):
+    if formats.RUN.owns(folder):
         folder = folder / FOLDER_IN_RUN
-        if not storage.MODEL.is_whole(folder):
+        if not formats.MODEL.is_whole(folder):
             raise NisError(
                 f"{run} has not finished training. Run its train command again to resume."
             )
-    manifest = storage.MODEL.read(folder)
+    manifest = formats.MODEL.read(folder)
 
     def read(name: str) -> bytes:
-        return storage.MODEL.read_file(folder, manifest, name)
+        return formats.MODEL.read_file(folder, manifest, name)
 
     looked_up, settings = json.loads(read("vocabulary.json")), ModelConfig(**manifest["config"])
     if "features" in manifest:
@@ -124,5 +124,5 @@ def _fitted_to_its_catalog(model: Model) -> Model:
 
 def _reading_of(run: epath.Path) -> dict[str, Any]:
     """A model in format 1 does not say how its files were read, but the run around it does."""
-    source = storage.RUN.read(run)["source"] if storage.RUN.is_whole(run) else {}
+    source = formats.RUN.read(run)["source"] if formats.RUN.is_whole(run) else {}
     return {name: source[name] for name in ("columns", "encoding") if name in source}

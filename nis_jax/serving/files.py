@@ -11,7 +11,7 @@ from etils import epath
 from nis_jax.io.options import ReadOptions
 from nis_jax.model.model import Model
 from nis_jax.model.saved import BUILT_IN_MODEL, FOLDER_IN_RUN, load
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 from nis_jax.search.engine import Engine
 from nis_jax.search.rules import Rules
 
@@ -38,11 +38,11 @@ class Files(NamedTuple):
 
     def model_folder(self) -> epath.Path:
         run = BUILT_IN_MODEL if self.run is None else epath.Path(self.run)
-        return run / FOLDER_IN_RUN if storage.RUN.owns(run) else run
+        return run / FOLDER_IN_RUN if formats.RUN.owns(run) else run
 
     def model_name(self) -> str:
         name = "built-in" if self.run is None else storage.resolved(self.run).name
-        return f"{name}@{storage.checksum(storage.MODEL.manifest(self.model_folder()))[-8:]}"
+        return f"{name}@{storage.checksum(formats.MODEL.manifest(self.model_folder()))[-8:]}"
 
     def history_options(self, model: Model) -> ReadOptions:
         """A history file is read as the command line says, or else as the model's was."""

@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection, wait
 
 from nis_jax.core.errors import NisError, describe
 from nis_jax.runtime.monitor import Monitor
+from nis_jax.runtime.signals import deferred_signals
 
 Announce = Callable[[int], None]
 Work = Callable[[Announce], None]
@@ -68,16 +69,8 @@ def supervise(work: Work, count: int, announce: Announce, monitor: Monitor) -> N
 
 def _start(workers: list[_Worker], place: int, work: Work) -> None:
     """A signal to stop waits until the worker is listed. Otherwise nothing would stop that one."""
-    received: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
+    with deferred_signals() as received:
         workers[place : place + 1] = [_Worker(work)]
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
     if received:
         signal.raise_signal(received[0])
 

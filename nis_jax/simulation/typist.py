@@ -70,12 +70,6 @@ def look_for(
     return keystrokes
 
 
-def keystrokes_for(
-    item: Item, typo_rate: float, rng: random.Random, fields: Mapping[str, str | None] | None = None
-) -> Iterator[str]:
-    return typing(query_for(item, rng, fields).text, _slip_rate(item, typo_rate), rng)
-
-
 def typing(query: str, typo_rate: float, rng: random.Random) -> Iterator[str]:
     """The text in the box after each key, backspaces included. Every slip is corrected."""
     box, done = "", 0

@@ -8,7 +8,7 @@ import numpy as np
 from etils import epath
 
 from nis_jax.dataset.dataset import SESSION
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 
 _FILE = "sessions.npy"
 
@@ -26,10 +26,10 @@ class Ancestry:
     def write(self, folder: epath.Path) -> None:
         with storage.scratch() as staged:
             np.save(staged / _FILE, self.sessions, allow_pickle=False)
-            storage.ANCESTRY.publish(staged, folder, {"known": self.known})
+            formats.ANCESTRY.publish(staged, folder, {"known": self.known})
 
     @classmethod
     def read(cls, folder: epath.Path) -> Self:
-        manifest = storage.ANCESTRY.read(folder)
-        data = storage.ANCESTRY.read_file(folder, manifest, _FILE)
+        manifest = formats.ANCESTRY.read(folder)
+        data = formats.ANCESTRY.read_file(folder, manifest, _FILE)
         return cls(manifest["known"], np.load(io.BytesIO(data), allow_pickle=False))

@@ -10,7 +10,7 @@ from etils import epath
 
 from nis_jax.core.errors import NisError
 from nis_jax.model.scorer import Params
-from nis_jax.runtime import hosts, storage
+from nis_jax.runtime import formats, hosts, storage
 from nis_jax.training.step import State
 
 KEPT = 2
@@ -63,12 +63,12 @@ class Checkpoints:
 
     def are_all_damaged(self) -> bool:
         """Whether some were completed, and none of those can be read."""
-        completed = any(storage.CHECKPOINT.is_whole(self._at(step)) for step in self._steps())
+        completed = any(formats.CHECKPOINT.is_whole(self._at(step)) for step in self._steps())
         return completed and not self.has_intact()
 
     def copy_to(self, folder: epath.Path) -> None:
         for step in filter(self._is_intact, self._steps()):
-            storage.CHECKPOINT.copy(self._at(step), folder / str(step))
+            formats.CHECKPOINT.copy(self._at(step), folder / str(step))
 
     def _at(self, step: int) -> epath.Path:
         return self.folder / str(step)
@@ -81,18 +81,18 @@ class Checkpoints:
         step = int(checkpoint.state.step)
         with storage.scratch() as staged:
             _checkpointer().save(staged / "arrays", _arrays(checkpoint))
-            storage.CHECKPOINT.publish(staged, self._at(step), asdict(checkpoint.history))
+            formats.CHECKPOINT.publish(staged, self._at(step), asdict(checkpoint.history))
         for old in self._steps()[KEPT:]:
-            storage.CHECKPOINT.remove(self._at(old))
+            formats.CHECKPOINT.remove(self._at(old))
 
     def _is_intact(self, step: int) -> bool:
         folder = self._at(step)
-        if not storage.CHECKPOINT.is_whole(folder):
+        if not formats.CHECKPOINT.is_whole(folder):
             return False
-        manifest = storage.CHECKPOINT.read(folder)  # A later format is not damage.
+        manifest = formats.CHECKPOINT.read(folder)  # A later format is not damage.
         try:
             for name in manifest["files"]:
-                storage.CHECKPOINT.read_file(folder, manifest, name)
+                formats.CHECKPOINT.read_file(folder, manifest, name)
         except NisError:
             return False
         return True
@@ -108,13 +108,13 @@ class Checkpoints:
             if step == found:
                 break
             notify(f"The checkpoint at step {step} is damaged or half-written; passing over it.")
-            storage.CHECKPOINT.remove(self._at(step))
+            formats.CHECKPOINT.remove(self._at(step))
         return found
 
     def _read(self, step: int, like: Checkpoint) -> Checkpoint:
         folder = self._at(step)
-        manifest = storage.CHECKPOINT.read(folder)
-        with storage.CHECKPOINT.fetched(folder) as local:
+        manifest = formats.CHECKPOINT.read(folder)
+        with formats.CHECKPOINT.fetched(folder) as local:
             arrays = _checkpointer().restore(local / "arrays", _arrays(like))
         return Checkpoint(arrays["state"], arrays["best_params"], Validations(manifest["points"]))
 

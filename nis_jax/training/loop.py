@@ -23,9 +23,9 @@ from nis_jax.model.scorer import Params
 from nis_jax.model.speed.list_scorer import ListScorer
 from nis_jax.runtime import devices, hosts
 from nis_jax.runtime.monitor import Monitor
+from nis_jax.runtime.signals import deferred_signals
 from nis_jax.training.checkpoints import NOISE, Checkpoint, Checkpoints, Validations
 from nis_jax.training.config import Config
-from nis_jax.training.interrupts import Interrupted, deferred_signals
 from nis_jax.training.meter import DivergedError, Meter
 from nis_jax.training.sized_step import SizedStep
 from nis_jax.training.step import Outcome, init_state
@@ -34,6 +34,12 @@ T = TypeVar("T")
 
 SESSIONS_TO_TRUST = 100
 VALIDATION_LISTS = (3000, 100_000)
+
+
+class Interrupted(hosts.SharedError):
+    def __init__(self, step: int, signal_number: int) -> None:
+        super().__init__(f"Stopped and saved at step {step}. Run the same command to resume.")
+        self.exit_code = 128 + signal_number
 
 
 class Trainer:

@@ -4,7 +4,7 @@ from etils import epath
 
 from nis_jax.core.errors import NisError
 from nis_jax.dataset.data import Data
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.curves import copy_curves
 from nis_jax.training.run_folder import RunFolder
@@ -18,23 +18,23 @@ def promote(run: RunFolder) -> None:
     """
     new = run.replacement
     record = new.record()
-    storage.MODEL.copy(new.model, run.model)
+    formats.MODEL.copy(new.model, run.model)
 
     for folder in _leftovers(run):
         storage.remove(folder)
     Checkpoints(new.checkpoints).copy_to(run.checkpoints)
     copy_curves(new.curves, run.curves)
     if record["init_from"]:
-        storage.ANCESTRY.copy(new.ancestry, run.ancestry)
+        formats.ANCESTRY.copy(new.ancestry, run.ancestry)
     if record["dataset"]:
         record["dataset"] = run.dataset_entry(new.dataset())
     else:
-        storage.DATASET.copy(new.own_dataset, run.own_dataset)
-    storage.RUN.write(run.path, record)
+        formats.DATASET.copy(new.own_dataset, run.own_dataset)
+    formats.RUN.write(run.path, record)
 
-    storage.RUN.write(new.path, {}, complete=False)
-    storage.DATASET.remove(new.own_dataset)  # In this order, a kill leaves what we know as ours.
-    storage.RUN.remove(new.path)
+    formats.RUN.write(new.path, {}, complete=False)
+    formats.DATASET.remove(new.own_dataset)  # In this order, a kill leaves what we know as ours.
+    formats.RUN.remove(new.path)
 
 
 def check_inputs_survive(run: RunFolder, source: Data) -> None:

@@ -20,7 +20,7 @@ from nis_jax.features.vocabulary import ItemTable
 from nis_jax.model import saved
 from nis_jax.model.model import Model
 from nis_jax.model.scorer import Params
-from nis_jax.runtime import devices, hosts, locking, storage
+from nis_jax.runtime import devices, formats, hosts, locking, storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import Config
@@ -51,7 +51,7 @@ def train(
     with ExitStack() as stack:
 
         def claim() -> str:
-            storage.RUN.check_ours_or_empty(run.path)
+            formats.RUN.check_ours_or_empty(run.path)
             return stack.enter_context(locking.locked(run.path))
 
         if hosts.differ([config.settings(), init_from, refit, overwrite]):
@@ -95,7 +95,7 @@ def _noting_divergence(run: RunFolder) -> Iterator[None]:
 
 def _first_model(run: RunFolder) -> Model | None:
     """The model whose weights training starts from, if there is no checkpoint."""
-    if storage.MODEL.is_whole(run.first_model):
+    if formats.MODEL.is_whole(run.first_model):
         return saved.load(run.first_model)
     init_from = run.record()["init_from"]  # A run of version 1 kept no copy.
     if init_from and not Checkpoints(run.checkpoints).has_intact():

@@ -10,7 +10,7 @@ from nis_jax.core.errors import NisError
 from nis_jax.dataset.dataset import SPLITS
 from nis_jax.dataset.store import open_dataset
 from nis_jax.model import saved
-from nis_jax.runtime import storage
+from nis_jax.runtime import formats, storage
 from nis_jax.training.ancestry import Ancestry
 from nis_jax.training.config import PLAIN, Config
 
@@ -61,13 +61,13 @@ class RunFolder:
         """The run that `model` belongs to: this one, except while its replacement moves in."""
         new = self.replacement
         if new.is_finished() and self.is_finished():
-            ours, theirs = (storage.MODEL.read(run.model)["files"] for run in (self, new))
+            ours, theirs = (formats.MODEL.read(run.model)["files"] for run in (self, new))
             if ours == theirs:
                 return new
         return self
 
     def record(self) -> dict[str, Any]:
-        return storage.RUN.read(self.current().path)
+        return formats.RUN.read(self.current().path)
 
     def config(self) -> Config:
         return PLAIN.updated(self.record()["config"])
@@ -83,7 +83,7 @@ class RunFolder:
         return str(storage.resolved(dataset))
 
     def is_finished(self) -> bool:
-        return storage.MODEL.is_whole(self.model) and storage.RUN.is_whole(self.path)
+        return formats.MODEL.is_whole(self.model) and formats.RUN.is_whole(self.path)
 
     def inherited_sessions(self) -> np.ndarray:
         """The `SESSION` records that `--init-from` ancestors were trained or validated on.
@@ -97,21 +97,21 @@ class RunFolder:
         return _ancestry_of(self).known
 
     def note(self, **facts: Any) -> None:
-        storage.RUN.write(self.path, self.record() | facts)
+        formats.RUN.write(self.path, self.record() | facts)
 
     def has_its_dataset(self) -> bool:
-        if not storage.DATASET.is_whole(self.dataset()):
+        if not formats.DATASET.is_whole(self.dataset()):
             return False
-        summary = storage.DATASET.read(self.dataset())["summary"]
+        summary = formats.DATASET.read(self.dataset())["summary"]
         return bool(summary["fingerprint"] == self.record()["fingerprint"])
 
 
 def ancestry_from(init_from: str, visited: tuple[epath.Path, ...] = ()) -> Ancestry:
     """What a run inherits by starting from `init_from`, a run or a model folder."""
     path = storage.resolved(init_from)
-    if path.name == saved.FOLDER_IN_RUN and storage.RUN.owns(path.parent):
+    if path.name == saved.FOLDER_IN_RUN and formats.RUN.owns(path.parent):
         path = path.parent
-    if path in visited or not storage.RUN.is_whole(path):
+    if path in visited or not formats.RUN.is_whole(path):
         return Ancestry(known=False)
     parent = RunFolder(path)
     ancestry = Ancestry(known=False)

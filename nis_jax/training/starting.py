@@ -10,7 +10,7 @@ from nis_jax.dataset.data import Data
 from nis_jax.dataset.store import write_dataset
 from nis_jax.model import saved
 from nis_jax.model.config import ModelConfig
-from nis_jax.runtime import devices, storage
+from nis_jax.runtime import devices, formats, storage
 from nis_jax.runtime.monitor import Monitor
 from nis_jax.training.checkpoints import Checkpoints
 from nis_jax.training.config import AUTOMATIC, PRESETS, Config
@@ -50,7 +50,7 @@ def begin(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
             return replacement
         promote(run)
 
-    if not storage.RUN.is_whole(run.path):
+    if not formats.RUN.is_whole(run.path):
         return _start(run, command, monitor)
     if not command.overwrite:
         _check_same(run, command)
@@ -63,9 +63,9 @@ def begin(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
     if not run.is_finished() and _can_resume(run, command):
         return _resume(run, command, monitor)
     check_inputs_survive(run, command.source)
-    storage.RUN.check_ours_or_empty(replacement.path)
+    formats.RUN.check_ours_or_empty(replacement.path)
     if not command.source.prepared:
-        storage.DATASET.check_ours_or_empty(run.own_dataset)
+        formats.DATASET.check_ours_or_empty(run.own_dataset)
     return _start(replacement, command, monitor)
 
 
@@ -81,16 +81,16 @@ def _start(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
         sum(train.sizes), longest, devices.is_accelerated(), bool(first_model)
     )
 
-    storage.RUN.write(run.path, {}, complete=False)
+    formats.RUN.write(run.path, {}, complete=False)
     for folder in (run.model, run.checkpoints, run.curves, run.ancestry, run.first_model):
         storage.remove(folder)
     if not source.prepared:
-        storage.DATASET.check_ours_or_empty(run.own_dataset)
+        formats.DATASET.check_ours_or_empty(run.own_dataset)
         write_dataset(dataset, run.own_dataset)
     if init_from:
         ancestry_from(init_from).write(run.ancestry)
     if first_model:
-        storage.MODEL.copy(first_model, run.first_model)
+        formats.MODEL.copy(first_model, run.first_model)
     record = {
         "config": Config(config.model, training).settings(),
         "source": identity,
@@ -100,7 +100,7 @@ def _start(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
         "init_from": init_from and str(storage.absolute(init_from)),
         "refit": command.refit,
     }
-    storage.RUN.write(run.path, record)
+    formats.RUN.write(run.path, record)
     return run
 
 
@@ -110,9 +110,9 @@ def _first_model(command: Command) -> epath.Path | None:
     if command.init_from:
         check_same_shape(saved.load(command.init_from).config, config.model)
         parent = epath.Path(command.init_from)
-        return RunFolder(parent).model if storage.RUN.owns(parent) else parent
+        return RunFolder(parent).model if formats.RUN.owns(parent) else parent
     if config.training.pretrained:
-        built_in = ModelConfig(**storage.MODEL.read(saved.BUILT_IN_MODEL)["config"])
+        built_in = ModelConfig(**formats.MODEL.read(saved.BUILT_IN_MODEL)["config"])
         return None if changes_of_shape(built_in, config.model) else saved.BUILT_IN_MODEL
     return None
 
@@ -124,7 +124,7 @@ def _resume(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
     if run.is_finished():
         return run
     if not run.has_its_dataset():
-        storage.DATASET.check_ours_or_empty(run.own_dataset)
+        formats.DATASET.check_ours_or_empty(run.own_dataset)
         write_dataset(source.load(monitor), run.own_dataset)
         run.note(dataset=None)
     elif not source.prepared and not source.matches(run.record()["source"]):
@@ -141,7 +141,7 @@ def _resume(run: RunFolder, command: Command, monitor: Monitor) -> RunFolder:
 
 def _can_resume(run: RunFolder, command: Command) -> bool:
     """A run that diverged would do so again, and keep a nightly command from newer logs."""
-    if not storage.RUN.is_whole(run.path) or run.record().get("diverged"):
+    if not formats.RUN.is_whole(run.path) or run.record().get("diverged"):
         return False
     return not _setting_differences(run, command) and (
         _has_kept_its_data(run, command.source) or not _data_differences(run, command.source)
@@ -165,7 +165,7 @@ def _has_kept_its_data(run: RunFolder, source: Data) -> bool:
     if source.prepared or not run.has_its_dataset():
         return False
     # A run of version 1 has this only in its dataset.
-    given = run.record().get("given") or storage.DATASET.read(run.dataset())["summary"]["origin"]
+    given = run.record().get("given") or formats.DATASET.read(run.dataset())["summary"]["origin"]
     return bool(given) and source.is_given_as(given)
 
 

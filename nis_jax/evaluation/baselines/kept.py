@@ -9,7 +9,7 @@ from typing import Any
 from etils import epath
 
 from nis_jax.core.errors import NisError
-from nis_jax.runtime import hosts, locking, storage
+from nis_jax.runtime import formats, hosts, locking, storage
 
 EXTRAS = {"lambdamart": ("lightgbm",), "bert": ("torch", "transformers")}
 
@@ -30,13 +30,13 @@ def kept(
     """Yields a local folder with what `train` wrote, now or earlier for the same settings."""
 
     def ensure() -> None:
-        if storage.BASELINE.is_whole(folder) and storage.BASELINE.read(folder)["for"] == settings:
+        if formats.BASELINE.is_whole(folder) and formats.BASELINE.read(folder)["for"] == settings:
             return
-        storage.BASELINE.check_ours_or_empty(folder)
+        formats.BASELINE.check_ours_or_empty(folder)
         with locking.locked(folder), storage.scratch() as staged:
             train(staged)
-            storage.BASELINE.publish(staged, folder, {"for": settings})
+            formats.BASELINE.publish(staged, folder, {"for": settings})
 
     hosts.on_leader(ensure)
-    with storage.BASELINE.fetched(folder) as local:
+    with formats.BASELINE.fetched(folder) as local:
         yield local

@@ -1,18 +1,10 @@
-"""Turns SIGTERM and Ctrl-C into a request that the loop answers by saving."""
+"""Holds SIGTERM and Ctrl-C back until the work in hand can stop cleanly."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-
-from nis_jax.runtime.hosts import SharedError
-
-
-class Interrupted(SharedError):
-    def __init__(self, step: int, signal_number: int) -> None:
-        super().__init__(f"Stopped and saved at step {step}. Run the same command to resume.")
-        self.exit_code = 128 + signal_number
 
 
 @contextmanager
